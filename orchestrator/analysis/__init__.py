@@ -1,0 +1,1 @@
+"""Digests, merged statistics, comparisons and history."""

@@ -1,0 +1,1 @@
+"""gpuprof for Python programs and notebooks."""

@@ -1,0 +1,5 @@
+"""Commands that check nodes and explain failures."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for nightly benchmarks."""
+
+import typer
+
+app = typer.Typer()

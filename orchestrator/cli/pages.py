@@ -1,0 +1,5 @@
+"""Commands that write a page or a timeline."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that merge reports and show summaries."""
+
+import typer
+
+app = typer.Typer()

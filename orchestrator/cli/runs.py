@@ -1,0 +1,5 @@
+"""Commands that start and follow runs."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that fetch a profiler and print schemas."""
+
+import typer
+
+app = typer.Typer()

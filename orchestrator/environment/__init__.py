@@ -1,0 +1,1 @@
+"""Modules, environment variables, secrets and child processes."""

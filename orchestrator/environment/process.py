@@ -1,0 +1,109 @@
+"""Running a command that may hang, may not exist, or may leave children behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+NOT_FOUND = 127
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int | None
+    """None after a time-out; 127 if the command could not start; 128 + N after signal N."""
+    stdout: str
+    stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def timed_out(self) -> bool:
+        return self.exit_code is None
+
+    @property
+    def output(self) -> str:
+        return "\n".join(part for part in (self.stdout.strip(), self.stderr.strip()) if part)
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    timeout_s: float,
+    env: Mapping[str, str] | None = None,
+    cwd: str | Path | None = None,
+    stdin: str = "",
+) -> Result:
+    """Run a command to its end or its time limit. Failure is a result, never an exception."""
+    with _Capture() as out, _Capture() as err:
+        try:
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=out.fd, stderr=err.fd, env=env, cwd=cwd,
+                start_new_session=True,
+            )  # fmt: skip
+        except OSError as error:
+            return Result(NOT_FOUND, "", f"{error.filename or command[0]}: {error.strerror}")
+        try:
+            child.communicate(stdin.encode(), timeout=timeout_s)
+        except subprocess.TimeoutExpired:
+            return Result(None, out.text(), err.text())
+        finally:
+            if child.poll() is None:
+                kill_group(child)
+        return Result(shell_status(child.returncode), out.text(), err.text())
+
+
+class _Capture:
+    """A file for a child's output. A pipe would stay open in the daemons that nsys leaves behind."""
+
+    def __enter__(self) -> "_Capture":
+        # In memory where possible, because a full /tmp is among the faults being diagnosed.
+        if hasattr(os, "memfd_create"):
+            self._file = os.fdopen(os.memfd_create("output"), "w+b")
+        else:
+            self._file = tempfile.TemporaryFile()
+        self.fd = self._file.fileno()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def text(self) -> str:
+        self._file.seek(0)
+        return self._file.read().decode(errors="replace")
+
+
+def kill_group(child: subprocess.Popen[bytes]) -> None:
+    """Kill a child that leads its own session. One stuck in a hung driver is not waited for."""
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(timeout=1)
+
+
+def shell_status(returncode: int) -> int:
+    return 128 - returncode if returncode < 0 else returncode
+
+
+def own_python() -> list[str]:
+    """The command for this Python, deaf to a module's PYTHONPATH unless gpuprof itself depends on one."""
+    import site
+
+    needs_environment = "PYTHONPATH" in os.environ or site.getusersitepackages() in sys.path
+    return [sys.executable, "-P" if needs_environment and not sys.flags.isolated else "-I"]
+
+
+def for_own_python(env: Mapping[str, str]) -> dict[str, str]:
+    """A workload's environment, with this process's PYTHON* variables in place of its own."""
+    theirs = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
+    return theirs | {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}

@@ -1,0 +1,5 @@
+"""Findings about why a run is slow."""
+
+from orchestrator.health.catalogue.entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

@@ -1,0 +1,1 @@
+"""All knowledge of Nsight Systems: finding it, its options, recording, exporting and reading."""

@@ -1,0 +1,1 @@
+"""Everything that gpuprof stores, and the run folder that holds it."""

@@ -1,0 +1,65 @@
+"""The user's list of runs, which turns an id or `latest` into a folder."""
+
+from pathlib import Path
+
+from orchestrator import locations
+from orchestrator.errors import UsageError, did_you_mean
+from orchestrator.records import store
+from orchestrator.records.folder import RunFolder
+
+
+class _Entry(store.Stored, kw_only=True):
+    folder: str
+    created: str
+
+
+def _directory() -> Path:
+    return locations.home() / "runs"
+
+
+def register(folder: RunFolder) -> None:
+    state = folder.state()
+    _directory().mkdir(parents=True, exist_ok=True)
+    store.write(_directory() / f"{state.id}.json", _Entry(folder=str(folder.path), created=state.created))
+
+
+def forget(run_id: str) -> None:
+    (_directory() / f"{run_id}.json").unlink(missing_ok=True)
+
+
+def known() -> dict[str, RunFolder]:
+    """The runs whose folders are still there, by id, the newest first."""
+    entries = {}
+    for path in _directory().glob("*.json"):
+        try:
+            entry = store.read(path, _Entry)
+            # A folder that was deleted and used again belongs to the later run.
+            if RunFolder(Path(entry.folder)).state().id == path.stem:
+                entries[path.stem] = entry
+        except store.UnreadableRecordError:
+            continue
+    newest_first = sorted(entries, key=lambda run_id: entries[run_id].created, reverse=True)
+    return {run_id: RunFolder(Path(entries[run_id].folder)) for run_id in newest_first}
+
+
+def find(run: str | Path) -> RunFolder:
+    """The folder that a user means by a folder, an id, the unique start of an id, or `latest`.
+
+    The output folder of a merge counts too: it has a summary and no state.
+    """
+    folder = RunFolder(Path(run).expanduser().absolute())
+    if folder.exists() or folder.summary.is_file():
+        return folder
+    runs, name = known(), str(run)
+    if name == "latest":
+        if not runs:
+            raise UsageError('There are no runs yet. Start one with "gpuprof submit JOB.yaml".')
+        return next(iter(runs.values()))
+    matches = [name] if name in runs else [run_id for run_id in runs if name and run_id.startswith(name)]
+    if len(matches) == 1:
+        return runs[matches[0]]
+    if matches:
+        raise UsageError(f'"{name}" is the start of several run ids: {", ".join(matches[:5])}.')
+    raise UsageError(
+        f'"{name}" is not a run id or a run folder. {did_you_mean(name, ["latest", *runs][:10])}'
+    )

@@ -1,0 +1,63 @@
+"""What is known of a node."""
+
+from orchestrator.records.finding import Finding, Fix, Verdict
+from orchestrator.records.store import Record, Stored
+
+
+class GpuFacts(Record, kw_only=True):
+    """One GPU as NVML describes it."""
+
+    index: int
+    uuid: str | None = None
+    name: str | None = None
+
+
+class Inventory(Record, kw_only=True):
+    """What a node has installed."""
+
+    driver_version: str | None = None
+    cuda_version: str | None = None
+    gpus: list[GpuFacts] = []
+    nsys_path: str | None = None
+    nsys_version: str | None = None
+
+
+class CanaryTiming(Record, kw_only=True):
+    """How long the canary's two timed kernels took on one GPU."""
+
+    uuid: str
+    name: str
+    memory_ns: int
+    compute_ns: int
+
+
+class Canary(Record, kw_only=True):
+    """A known workload's trip through nsys, import and export."""
+
+    launched: int
+    traced: int
+    timings: list[CanaryTiming] = []
+
+    @property
+    def passed(self) -> bool:
+        return self.traced == self.launched > 0
+
+
+class NodeStatus(Record, kw_only=True):
+    """A node's row in a summary, an audit or the doctor's result."""
+
+    host: str
+    verdict: Verdict
+    inventory: Inventory | None = None
+    canary: Canary | None = None
+    clock_offset_ns: int | None = None
+    """This node's clock minus that of rank 0's node."""
+
+
+class NodeReport(Stored, kw_only=True):
+    """The result of examining one node."""
+
+    status: NodeStatus
+    findings: list[Finding] = []
+    fixes: list[Fix] = []
+    duration_s: float = 0.0

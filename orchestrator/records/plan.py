@@ -1,0 +1,43 @@
+"""The plan: a job spec and a site, resolved, and all that the driver is given."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from orchestrator.records import store
+from orchestrator.records.folder import RunFolder
+from orchestrator.spec.job import Job
+from orchestrator.spec.site import Site
+
+
+class Plan(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    schema_version: int = store.SCHEMA_VERSION
+    job: Job
+    """With absolute paths, and with `auto` values settled."""
+    site: Site
+    python: list[str]
+    """The command that starts gpuprof's Python on a compute node."""
+    home: str
+    """The submitter's GPUPROF_HOME, where fetched tools and history are."""
+    cell: dict[str, str] = {}
+    record_history: bool = True
+    """False for the runs of a sweep, which records its repeats together."""
+    held_back: list[str] = []
+    excluded: list[str] = []
+    """Nodes that an audit or an earlier attempt found broken."""
+    attempt: int = 1
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+    def save(self, folder: RunFolder) -> None:
+        store.write_text(folder.plan, self.model_dump_json(indent=2))
+
+    @staticmethod
+    def load(path: Path) -> "Plan":
+        store.read(path, store.Stored)
+        try:
+            return Plan.model_validate_json(store.read_bytes(path))
+        except ValidationError as error:
+            raise store.UnreadableRecordError(f"{path} is damaged: {error.errors()[0]['msg']}.") from error

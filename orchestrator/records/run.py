@@ -1,0 +1,101 @@
+"""The records of a run in progress."""
+
+from typing import Any, Literal
+
+from orchestrator.records.finding import Finding, Fix
+from orchestrator.records.store import Record, Stored
+
+Kind = Literal["run", "sweep", "audit", "merge"]
+Ending = Literal[
+    "completed", "failed", "not-started", "time-limit", "timeout", "preempted", "cancelled", "lost"
+]
+
+
+class RunState(Stored, kw_only=True):
+    """How far the work in a run folder has come. After submission only the job itself writes it."""
+
+    id: str
+    name: str
+    kind: Kind = "run"
+    created: str
+    """UTC, in ISO 8601."""
+    stage: str = "queued"
+    done: int = 0
+    total: int = 0
+    """Ranks for a run, cells for a sweep, nodes for an audit, reports for a merge."""
+    ending: Ending | None = None
+    exit_code: int | None = None
+    """Set last, once the results are written."""
+    message: str | None = None
+
+
+class Submission(Stored, kw_only=True):
+    """The jobs that work on a run folder. The last one writes the results."""
+
+    scheduler: Literal["slurm", "local"]
+    job_ids: list[str]
+
+
+class RankRecord(Stored, kw_only=True):
+    """What happened to one rank. Times are on its node's clock."""
+
+    rank: int
+    host: str
+    profiled: bool = False
+    started_ns: int | None = None
+    ended_ns: int | None = None
+    exit_code: int | None = None
+    """128 + N after signal N; null if the rank never started or was killed along with its step."""
+    interrupted: bool = False
+    """gpuprof stopped the collection or the program, so the rank did not end by itself."""
+    findings: list[Finding] = []
+
+
+class Provenance(Record, kw_only=True):
+    """What was run. Credentials are masked."""
+
+    gpuprof_version: str
+    spec: dict[str, Any]
+    site: str
+    modules: list[str] = []
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+
+
+class RunInfo(Stored, kw_only=True):
+    """What the driver knows of a run, apart from its ranks and nodes."""
+
+    id: str
+    name: str
+    created: str
+    cell: dict[str, str] = {}
+    """The matrix values, for a run in a sweep."""
+    job_id: str | None = None
+    hosts: list[str] = []
+    ending: Ending = "lost"
+    preflight_s: float | None = None
+    workload_s: float | None = None
+    """From the start of the first rank to the end of the last."""
+    collector: Literal["separate", "inline"] | None = None
+    fixes: list[Fix] = []
+    held_back: list[str] = []
+    """Names of the variables that were kept from the profiler because they look like credentials."""
+    provenance: Provenance | None = None
+
+
+class ExpectedRank(Record, kw_only=True):
+    rank: int
+    host: str | None = None
+    chosen: bool = True
+
+
+class Journal(Stored, kw_only=True):
+    """All that a merge needs besides the ranks' and nodes' own files. The driver rewrites it at each stage."""
+
+    info: RunInfo
+    ranks: list[ExpectedRank]
+    expects_kernels: bool
+    """False for a CPU-only run."""
+    has_capture_range: bool = False
+    group_by: Literal["full", "base"] = "full"
+    findings: list[Finding] = []

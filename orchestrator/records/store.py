@@ -1,0 +1,92 @@
+"""The base of all records, and reading and writing them safely."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from orchestrator.errors import GpuprofError
+
+SCHEMA_VERSION = 1
+"""The version of every stored format. A new field with a default needs no new version."""
+
+
+class Record(msgspec.Struct, gc=False):
+    """Plain data. It forms no cycles, so the garbage collector can skip the millions in a large summary."""
+
+
+class Stored(Record, kw_only=True):
+    """A record that is a file of its own."""
+
+    schema_version: int = SCHEMA_VERSION
+
+
+class UnreadableRecordError(GpuprofError):
+    """A stored file is missing, damaged or from a later release."""
+
+
+R = TypeVar("R", bound=Stored)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that becomes `path` if the block succeeds. Readers never see half a file."""
+    temporary = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write(path: Path, record: Stored) -> None:
+    write_bytes(path, msgspec.json.encode(record))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableRecordError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > SCHEMA_VERSION:
+        raise UnreadableRecordError(
+            f"{path} has format version {version}, and this gpuprof reads up to {SCHEMA_VERSION}. "
+            "Upgrade gpuprof."
+        )
+
+
+def read(path: Path, kind: type[R]) -> R:
+    data = read_bytes(path)
+    try:
+        try:
+            record = msgspec.json.decode(data, type=kind)
+        except msgspec.ValidationError:
+            check_version(path, msgspec.json.decode(data, type=Stored).schema_version)
+            raise
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UnreadableRecordError(f"{path} is damaged or is not a gpuprof file: {error}.") from error
+    check_version(path, record.schema_version)
+    return record
+
+
+def read_if_present(path: Path, kind: type[R]) -> R | None:
+    return read(path, kind) if path.exists() else None

@@ -1,0 +1,155 @@
+"""summary.json: the merged result of a run or of a set of reports. What is not known is null."""
+
+from typing import Literal
+
+from orchestrator.records.finding import Finding
+from orchestrator.records.node import NodeStatus
+from orchestrator.records.run import RunInfo
+from orchestrator.records.store import Record, Stored
+
+RankState = Literal["profiled", "partial", "missing", "skipped"]
+
+
+class KernelStats(Record):
+    """Exact statistics over every launch of one kernel."""
+
+    name: str
+    label: str
+    count: int
+    total_ns: int
+    mean_ns: float
+    median_ns: float
+    min_ns: int
+    max_ns: int
+    p95_ns: float
+    std_ns: float
+
+
+class Distribution(Record, kw_only=True):
+    """A histogram of one kernel's durations. There is one more edge than there are counts."""
+
+    name: str
+    edges_ns: list[float]
+    counts: list[int]
+
+
+class MemoryStats(Record, kw_only=True):
+    """Copies in one direction, or sets."""
+
+    operation: str
+    count: int
+    total_ns: int
+    size_bytes: int
+    bytes_per_s: float | None
+    pageable_ns: int
+
+
+class CallStats(Record, kw_only=True):
+    """Time on the CPU in one CUDA API or MPI function."""
+
+    name: str
+    count: int
+    total_ns: int
+    min_ns: int
+    max_ns: int
+
+
+class RangeStats(CallStats, kw_only=True):
+    """One NVTX range, with the kernels that were launched inside it."""
+
+    domain: str | None
+    kernel_count: int
+    kernel_ns: int
+
+
+class Activity(Record, kw_only=True):
+    """How a GPU's time divides, from the union of intervals, so that overlap counts once.
+
+    compute + exposed_communication + exposed_copy = busy, and busy + idle = span.
+    """
+
+    span_ns: int
+    busy_ns: int
+    idle_ns: int
+    compute_ns: int
+    communication_ns: int
+    exposed_communication_ns: int
+    exposed_copy_ns: int
+
+
+class Utilisation(Record, kw_only=True):
+    """The share of each equal slice of time, from 0 to 1, in which a rank kept a GPU busy."""
+
+    start_utc_ns: int | None
+    slice_ns: int
+    busy: list[float]
+
+
+class Metric(Record, kw_only=True):
+    """One sampled hardware counter."""
+
+    name: str
+    samples: int
+    mean: float
+    maximum: float
+
+
+class Imbalance(Record, kw_only=True):
+    """How unevenly one kernel's time is spread over the ranks that use one GPU model."""
+
+    name: str
+    label: str
+    gpu_model: str | None
+    median_ns: float
+    max_ns: int
+    ratio: float
+    slowest_rank: int | None
+
+
+class GpuSummary(Record, kw_only=True):
+    host: str | None
+    uuid: str | None
+    name: str | None
+    bus: str | None = None
+    ranks: list[int] = []
+    kernels: list[KernelStats] = []
+    memory: list[MemoryStats] = []
+    api: list[CallStats] = []
+    nvtx: list[RangeStats] = []
+    mpi: list[CallStats] = []
+    activity: Activity | None = None
+    metrics: list[Metric] = []
+
+
+class RankSummary(Record, kw_only=True):
+    rank: int | None
+    host: str | None
+    kernel_count: int | None
+    kernel_ns: int | None = None
+    report: str | None
+    """Relative to the run folder for a run; absolute otherwise."""
+    state: RankState
+    exit_code: int | None = None
+    utilisation: Utilisation | None = None
+
+
+class Summary(Stored, kw_only=True):
+    name: str
+    exit_code: int = 0
+    run: RunInfo | None = None
+    """Null for reports made without gpuprof."""
+    kernels: list[KernelStats] = []
+    """Over all GPUs, the largest total first."""
+    gpus: list[GpuSummary] = []
+    ranks: list[RankSummary] = []
+    nodes: list[NodeStatus] = []
+    findings: list[Finding] = []
+    memory: list[MemoryStats] = []
+    api: list[CallStats] = []
+    nvtx: list[RangeStats] = []
+    mpi: list[CallStats] = []
+    activity: Activity | None = None
+    imbalance: list[Imbalance] = []
+    distributions: list[Distribution] = []
+    gc_ns: int | None = None
+    """Time in Julia's garbage collector over all ranks, where NVTX.jl marked it."""

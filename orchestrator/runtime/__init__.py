@@ -1,0 +1,1 @@
+"""What runs inside the allocation: the driver, one agent for each node, and the rank wrapper."""

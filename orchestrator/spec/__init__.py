@@ -1,0 +1,1 @@
+"""Job specs and site configs: their models, and reading them from YAML."""

@@ -1,0 +1,58 @@
+"""Small conversions of text that every layer needs."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding of a text file that begins with these bytes."""
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if start.startswith(mark):
+            return encoding
+    # Mostly-ASCII text in UTF-16 has a zero in every other byte.
+    even, odd = start[0:512:2].count(0), start[1:512:2].count(0)
+    if max(even, odd) > len(start[:512]) / 4 > min(even, odd):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return "utf-8"
+
+
+def has_control_characters(text: str) -> bool:
+    return _CONTROL.search(text) is not None
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with control characters spelled out, so that a terminal cannot act on them."""
+    return _CONTROL.sub(lambda m: m[0] if m[0] in keep else m[0].encode("unicode_escape").decode(), text)
+
+
+def slug(text: str, limit: int = 40) -> str:
+    """A form of the text that is safe in a file name, a Slurm job name and a shell line."""
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:limit].strip("-.") or "job"
+
+
+def number_ranges(numbers: Iterable[int]) -> str:
+    """`0,4-7` for 0, 4, 5, 6 and 7."""
+    runs = (list(run) for _, run in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]))
+    return ",".join(f"{run[0][1]}-{run[-1][1]}" if len(run) > 1 else str(run[0][1]) for run in runs)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 rank`, `4,096 ranks`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def version_tuple(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version, for comparing: (2025, 3, 1) for `2025.3.1-rc`."""
+    match = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, match[0].split("."))) if match else ()

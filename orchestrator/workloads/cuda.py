@@ -1,0 +1,8 @@
+"""A compiled program, or anything else that runs as it is."""
+
+from orchestrator.workloads.base import Context, Launch
+
+
+def describe(context: Context) -> Launch:
+    workload = context.job.workload
+    return Launch(command=[*workload.command, *workload.args])

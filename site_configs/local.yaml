@@ -1,0 +1,3 @@
+name: local
+description: This machine, with mpiexec for several ranks
+scheduler: local

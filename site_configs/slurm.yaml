@@ -1,0 +1,3 @@
+name: slurm
+description: Any Slurm cluster, with its default partition and account
+scheduler: slurm

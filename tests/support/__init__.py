@@ -1,0 +1,24 @@
+"""What the tests share: real tools, a real cluster, and the command as users run it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+CAPTURES = ROOT / "tests" / "data" / "captures"
+LOGS = ROOT / "tests" / "data" / "logs"
+
+
+def require(present, what, how):
+    """Skip a test that lacks a real component. In CI that is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}: {how}")
+
+
+def public(name):
+    """An export from a public repository. These are not ours to redistribute, so they are optional."""
+    path = Path(os.environ.get("GPUPROF_TEST_PUBLIC", ROOT.parent / "shared" / "public")) / f"{name}.sqlite"
+    if not path.exists():
+        pytest.skip("needs other people's exports: set GPUPROF_TEST_PUBLIC to their folder")
+    return path
