@@ -1,0 +1,68 @@
+"""This machine as a scheduler: a job is a detached process."""
+
+import shlex
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
+
+from orchestrator.schedulers.base import JobState, Request
+
+
+class Local:
+    def script(self, request: Request) -> str:
+        return f"#!/bin/bash\n{shlex.join(request.command)} >> {shlex.quote(str(request.log))} 2>&1\n"
+
+    def submit(self, request: Request) -> str:
+        with request.log.open("ab") as log:
+            child = subprocess.Popen(
+                request.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=request.env,
+                start_new_session=True,  # Neither Ctrl-C nor logging out reaches it.
+            )
+        job_id = _job_id(psutil.Process(child.pid))
+        threading.Thread(target=child.wait, daemon=True).start()
+        return job_id
+
+    def states(self, job_ids: Sequence[str]) -> dict[str, JobState]:
+        return {job_id: _state(job_id) for job_id in job_ids}
+
+    def warn(self, job_id: str) -> None:
+        _signal(job_id, signal.SIGUSR2)
+
+    def cancel(self, job_ids: Sequence[str]) -> None:
+        for job_id in job_ids:
+            _signal(job_id, signal.SIGTERM)
+
+
+def _job_id(process: psutil.Process) -> str:
+    """Process ids are used again, so the id also holds the start time, counted from boot."""
+    return f"{process.pid}.{round((process.create_time() - psutil.boot_time()) * 100)}@{socket.gethostname()}"
+
+
+def _process(job_id: str) -> psutil.Process | None:
+    with suppress(psutil.Error, ValueError):
+        process = psutil.Process(int(job_id.partition(".")[0]))
+        if _job_id(process) == job_id and process.status() != psutil.STATUS_ZOMBIE:
+            return process
+    return None
+
+
+def _state(job_id: str) -> JobState:
+    host = job_id.partition("@")[2]
+    if host != socket.gethostname():
+        return JobState("unknown", reason=f"it runs on {host}")
+    return JobState("running" if _process(job_id) else "ended")
+
+
+def _signal(job_id: str, number: int) -> None:
+    with suppress(psutil.Error):
+        if process := _process(job_id):
+            process.send_signal(number)
