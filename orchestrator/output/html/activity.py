@@ -1,0 +1,100 @@
+"""How busy each rank kept its GPU over time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.output.html import plots
+from orchestrator.output.html.blocks import Chart
+from orchestrator.records.summary import Summary, Utilisation
+
+_MOST_SLICES = 200
+_MOST_CELLS = 400_000
+_MOST_NAMED_ROWS = 24
+
+
+def activity_chart(summary: Summary) -> Chart | None:
+    measured = [
+        (rank, use) for rank in summary.ranks if (use := rank.utilisation) and use.busy and use.slice_ns
+    ]
+    if not measured:
+        return None
+    offsets = {node.host: node.clock_offset_ns or 0 for node in summary.nodes}
+    uses = [use for _, use in measured]
+    starts = common_starts(uses, [offsets.get(rank.host or "", 0) for rank, _ in measured])
+    note = "" if starts else "These reports do not overlap in time, so each row begins at its own start."
+    starts = starts or [0] * len(uses)
+    span_ns = max(start + _span_ns(use) for start, use in zip(starts, uses, strict=True))
+    # A rank without data keeps an empty row, so that the gap shows.
+    ranks = [rank for rank in summary.ranks if rank.state != "skipped"]
+    slices = max(min(_MOST_SLICES, _MOST_CELLS // len(ranks)), 1)
+    edges_ns = np.linspace(0, span_ns, slices + 1)
+    rows = {
+        id(rank): resampled(use, edges_ns - start)
+        for (rank, use), start in zip(measured, starts, strict=True)
+    }
+    names = [
+        f"rank {rank.rank}" if rank.rank is not None else f"report {at + 1}" for at, rank in enumerate(ranks)
+    ]
+    scale, unit = plots.time_unit(span_ns)
+    height_px = min(max(20 * len(ranks), 70), 420) + 40
+    trace = {
+        "type": "heatmap",
+        "z": [rows.get(id(rank), [None] * slices) for rank in ranks],
+        "x": (edges_ns / scale).round(6).tolist(),
+        "y": _distinct(names),
+        "zmin": 0,
+        "zmax": 100,
+        "colorscale": [[0, "--faint"], [0.1, "--accent-soft"], [1, "--accent"]],
+        "colorbar": plots.colour_bar(height_px, {0: "idle", 100: "busy"}),
+        "hovertemplate": f"%{{y}}<br>%{{z}}% busy at %{{x:.4~r}} {unit}<extra></extra>",
+        "hoverongaps": False,
+        "ygap": 2 if len(ranks) <= 2 * _MOST_NAMED_ROWS else 0,
+    }
+    layout = {
+        "xaxis": {"ticksuffix": f" {unit}", "showgrid": False},
+        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False, "nticks": _MOST_NAMED_ROWS}
+        | {"ticksuffix": " ", "tickfont": {"color": "--ink"}},
+    }
+    return Chart("activity-chart", [trace], layout, height_px, note=note)
+
+
+def common_starts(uses: Sequence[Utilisation], offsets_ns: Sequence[int]) -> list[int] | None:
+    """When each began, from the earliest, on one clock. None unless they were recorded together."""
+    starts = [
+        use.start_utc_ns - offset
+        for use, offset in zip(uses, offsets_ns, strict=True)
+        if use.start_utc_ns is not None
+    ]
+    if len(starts) < len(uses):
+        return None
+    first = min(starts)
+    together = max(starts) - first <= 4 * max(map(_span_ns, uses))
+    return [start - first for start in starts] if together else None
+
+
+def resampled(use: Utilisation, edges_ns: NDArray[np.float64]) -> list[int | None]:
+    """The percentage busy between each two edges, or None outside the time that was measured."""
+    own_edges_ns = np.arange(len(use.busy) + 1) * use.slice_ns
+    busy_so_far_ns = np.concatenate([[0], np.cumsum(use.busy)]) * use.slice_ns
+    busy_ns = np.diff(np.interp(edges_ns, own_edges_ns, busy_so_far_ns))
+    measured_ns = np.diff(edges_ns.clip(0, _span_ns(use)))
+    percent = np.rint(100 * busy_ns / np.maximum(measured_ns, 1e-9)).astype(int)
+    return [
+        value if known else None for value, known in zip(percent.tolist(), measured_ns.tolist(), strict=True)
+    ]
+
+
+def _span_ns(use: Utilisation) -> int:
+    return use.slice_ns * len(use.busy)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Two reports can claim one rank, and an axis would put equal names in one row."""
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        seen[name] = seen.get(name, 0) + 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct

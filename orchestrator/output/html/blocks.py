@@ -1,0 +1,118 @@
+"""What a page is made of. Every string in here is plain text, which the template escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from orchestrator.records.finding import Finding
+
+Tone = Literal["good", "warning", "bad", "neutral"]
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    text: str
+    order: float | None = None
+    """What a numeric column sorts by."""
+    detail: str = ""
+    """Shown on demand, and searched."""
+    tone: Tone | None = None
+    bar: Sequence[float] = ()
+    """Shares, from 0 to 1, drawn end to end in the colours of the table's legend."""
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    style: Literal["number", "text", "name", "bar", "split"] = "number"
+
+
+@dataclass(frozen=True)
+class Table:
+    id: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    legend: Sequence[str] = ()
+    left_out: int = 0
+    """How many more rows there are than the page can hold."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure for plotly.js. A colour such as `--accent` is read from the style sheet, and follows the theme."""
+
+    id: str
+    traces: Sequence[Json]
+    layout: Json
+    height_px: int
+    title: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    charts: Sequence[Chart]
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Tile:
+    host: str
+    verdict: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class NodeGrid:
+    tiles: Sequence[Tile]
+    table: Table
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A finding, with the nodes and ranks that it holds for."""
+
+    finding: Finding
+    place: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Notices:
+    notices: Sequence[Notice]
+    left_out: int = 0
+
+
+@dataclass(frozen=True)
+class Facts:
+    facts: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    text: str
+
+
+Block = Table | Chart | Gallery | NodeGrid | Notices | Facts | Listing
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block | None]
+    """A section with nothing but None is left out."""
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    kind: str
+    title: str
+    subtitle: str = ""
+    verdict: str
+    tone: Tone
+    figures: Sequence[tuple[str, str]] = ()
+    sections: Sequence[Section]

@@ -1,0 +1,81 @@
+"""The sections on findings, nodes and fixes, which runs and audits share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from orchestrator.output.html import cells
+from orchestrator.output.html.blocks import Cell, Column, NodeGrid, Notice, Notices, Section, Tile, Tone
+from orchestrator.records.finding import Finding, Fix, Severity, Verdict
+from orchestrator.records.node import Inventory, NodeStatus
+from orchestrator.text import number_ranges
+
+SEVERITY_TONES: dict[Severity, Tone] = {"error": "bad", "warning": "warning", "info": "neutral"}
+VERDICT_TONES: dict[Verdict, Tone] = {
+    "broken": "bad",
+    "unknown": "neutral",
+    "warning": "warning",
+    "ok": "good",
+}
+_MOST_FINDINGS = 200
+
+
+def findings_section(findings: Sequence[Finding]) -> Section:
+    ordered = sorted(findings, key=lambda f: list(SEVERITY_TONES).index(f.severity))
+    notices = [Notice(f, _place(f), SEVERITY_TONES[f.severity]) for f in ordered[:_MOST_FINDINGS]]
+    return Section("Findings", [Notices(notices, len(ordered) - len(notices))] if notices else [])
+
+
+def _place(finding: Finding) -> str:
+    ranks = f"rank{'s' * (len(finding.ranks) > 1)} {number_ranges(finding.ranks)}" if finding.ranks else None
+    return " · ".join(filter(None, [finding.host, ranks]))
+
+
+def nodes_section(nodes: Sequence[NodeStatus], findings: Sequence[Finding]) -> Section:
+    codes: dict[str | None, set[str]] = defaultdict(set)
+    for finding in findings:
+        codes[finding.host].add(finding.code)
+    table = cells.table(
+        "node-table",
+        sorted(nodes, key=lambda node: list(VERDICT_TONES).index(node.verdict)),
+        [
+            (Column("Node", "text"), lambda node: cells.text(node.host)),
+            (Column("Verdict", "text"), lambda node: Cell(node.verdict, tone=VERDICT_TONES[node.verdict])),
+            (Column("Findings", "text"), lambda node: cells.text(", ".join(sorted(codes[node.host])))),
+            (Column("GPUs", "text"), lambda node: cells.text(_gpus(inventory_of(node)))),
+            (Column("Driver", "text"), lambda node: cells.text(inventory_of(node).driver_version)),
+            (Column("nsys", "text"), lambda node: cells.text(inventory_of(node).nsys_version)),
+            (Column("Canary traced"), _canary),
+            (Column("Clock offset"), lambda node: cells.duration(node.clock_offset_ns)),
+        ],
+        budget_bytes=1_000_000,
+    )
+    tiles = [Tile(node.host, node.verdict, VERDICT_TONES[node.verdict]) for node in nodes]
+    return Section("Nodes", [table and NodeGrid(tiles, table)], "Choose a node for its details.")
+
+
+def inventory_of(node: NodeStatus) -> Inventory:
+    return node.inventory or Inventory()
+
+
+def _gpus(inventory: Inventory) -> str:
+    models = [gpu.name or "unknown model" for gpu in inventory.gpus]
+    return ", ".join(f"{models.count(model)} × {model}" for model in dict.fromkeys(models))
+
+
+def _canary(node: NodeStatus) -> Cell:
+    if node.canary is None:
+        return cells.UNKNOWN
+    return Cell(f"{node.canary.traced} of {node.canary.launched}", order=node.canary.traced)
+
+
+def fixes_section(fixes: Sequence[Fix]) -> Section:
+    table = cells.table(
+        "fix-table",
+        fixes,
+        [
+            (Column("Fix", "name"), lambda fix: cells.text(fix.name)),
+            (Column("Change", "name"), lambda fix: cells.text(fix.change)),
+            (Column("Reason", "text"), lambda fix: cells.text(fix.reason)),
+        ],
+    )
+    return Section("Fixes", [table], "What gpuprof changed so that profiling works.")

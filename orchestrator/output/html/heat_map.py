@@ -1,0 +1,117 @@
+"""The kernel × GPU heat map, in which a straggler stands out however many GPUs there are."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_low
+
+from orchestrator.output.html import plots, units
+from orchestrator.output.html.blocks import Chart
+from orchestrator.records.summary import GpuSummary, KernelStats
+from orchestrator.text import number_ranges
+
+_MOST_KERNELS = 20
+_MOST_COLUMNS = 64
+"""More columns would leave a lone straggler too narrow to see, so neighbouring GPUs share one."""
+_MOST_NUMBERED_COLUMNS = 16
+
+
+@dataclass(frozen=True)
+class Load:
+    """One kernel's time on one GPU."""
+
+    gpu: GpuSummary
+    total_ns: int
+    ratio: float
+    """Time per rank, over the median of that among the GPUs of the same model that ran the kernel."""
+
+
+def loads(name: str, gpus: Sequence[GpuSummary], totals: Sequence[dict[str, int]]) -> list[Load | None]:
+    """The kernel's load on each GPU, or None where it did not run."""
+    per_rank = [total.get(name, 0) / max(len(gpu.ranks), 1) for gpu, total in zip(gpus, totals, strict=True)]
+    by_model = defaultdict(list)
+    for gpu, time_ns in zip(gpus, per_rank, strict=True):
+        if time_ns:
+            by_model[gpu.name].append(time_ns)
+    # The low median, because of two GPUs the plain one would halve the straggler's excess and blame both.
+    typical = {model: median_low(times) for model, times in by_model.items()}
+    return [
+        Load(gpu, total[name], time_ns / typical[gpu.name]) if time_ns else None
+        for gpu, total, time_ns in zip(gpus, totals, per_rank, strict=True)
+    ]
+
+
+def heat_map(kernels: Sequence[KernelStats], gpus: Sequence[GpuSummary]) -> Chart | None:
+    if len(gpus) < 2 or not kernels:
+        return None
+    shown = kernels[:_MOST_KERNELS]
+    width = math.ceil(len(gpus) / _MOST_COLUMNS)
+    totals = [{kernel.name: kernel.total_ns for kernel in gpu.kernels} for gpu in gpus]
+    grid = [_slowest_of_each(loads(kernel.name, gpus, totals), width) for kernel in shown]
+    height_px = max(26 * len(shown), 90) + 44
+    trace = {
+        "type": "heatmap",
+        "z": [[load and round(math.log2(load.ratio), 3) for load in row] for row in grid],
+        "hovertext": [[load and _hover(k, load) for load in row] for k, row in zip(shown, grid, strict=True)],
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "zmin": -1,
+        "zmax": 1,
+        # Steep near the middle, since a tenth more time already matters.
+        "colorscale": [
+            [0, "--faster"],
+            [0.49, "--faint"],
+            [0.51, "--faint"],
+            [0.75, "--slower"],
+            [1, "--bad"],
+        ],
+        "colorbar": plots.colour_bar(height_px, {-1: "≤ ½×", 0: "median", 1: "≥ 2×"}),
+        "xgap": 2,
+        "ygap": 2,
+    }
+    if len(gpus) <= _MOST_NUMBERED_COLUMNS:
+        trace["text"] = [[f"{load.ratio:.2f}×" if load else "" for load in row] for row in grid]
+        trace |= {"texttemplate": "%{text}", "textfont": {"size": 12}}
+    columns = [_column_name(gpu, alone=width == 1) for gpu in gpus[::width]]
+    layout = {
+        "xaxis": plots.named_ticks(columns, _MOST_NUMBERED_COLUMNS if len(gpus) <= 16 else 8),
+        "yaxis": plots.named_ticks([plots.literal(k.label, 40) for k in shown], _MOST_KERNELS)
+        | {"autorange": "reversed", "ticksuffix": " ", "tickfont": {"color": "--ink", "size": 12}},
+    }
+    notes = [
+        f"The {len(shown)} largest of {len(kernels):,} kernels." if len(kernels) > len(shown) else "",
+        f"Each column is the slowest of {width} neighbouring GPUs; point at it for which."
+        if width > 1
+        else "",
+    ]
+    return Chart("heat-map", [trace], layout, height_px, note=" ".join(filter(None, notes)))
+
+
+def _slowest_of_each(row: Sequence[Load | None], width: int) -> list[Load | None]:
+    groups = (filter(None, row[start : start + width]) for start in range(0, len(row), width))
+    return [max(group, key=lambda load: load.ratio, default=None) for group in groups]
+
+
+def _column_name(gpu: GpuSummary, alone: bool) -> str:
+    host = plots.literal(gpu.host or "unknown host", 16)
+    if not gpu.ranks:
+        return host
+    return f"{host}<br>{_ranks(gpu.ranks)}" if alone else f"{host}<br>from rank {gpu.ranks[0]}"
+
+
+def _ranks(ranks: Sequence[int]) -> str:
+    return plots.literal(f"rank{'s' * (len(ranks) > 1)} {number_ranges(ranks)}", 20)
+
+
+def _hover(kernel: KernelStats, load: Load) -> str:
+    gpu = load.gpu
+    place = [
+        plots.literal(gpu.host or ""),
+        plots.literal(gpu.bus or ""),
+        _ranks(gpu.ranks) if gpu.ranks else "",
+    ]
+    return (
+        f"<b>{plots.literal(kernel.label)}</b><br>{' · '.join(filter(None, place))}<br>"
+        f"{units.duration(load.total_ns)}, {load.ratio:.2f}× the median"
+    )

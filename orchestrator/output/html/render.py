@@ -1,0 +1,65 @@
+"""Turning a page into one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from orchestrator import __version__
+from orchestrator.output.html.blocks import Chart, Gallery, Page
+from orchestrator.records import store
+from orchestrator.text import printable, slug
+
+
+def write_page(page: Page, path: Path) -> None:
+    sections = [replace(s, blocks=list(filter(None, s.blocks))) for s in page.sections if any(s.blocks)]
+    scripts = [_asset("tables.js"), _asset("theme.js")]
+    if any(isinstance(block, Chart | Gallery) for section in sections for block in section.blocks):
+        scripts += [_plotly(), _asset("charts.js")]
+    template = _environment().get_template("page.html")
+    html = template.render(
+        page=page,
+        sections=sections,
+        style=_asset("page.css"),
+        scripts=scripts,
+        script_hashes=" ".join(map(_policy_hash, scripts)),
+        version=__version__,
+    )
+    store.write_text(path, html)
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(slug=slug, kind=lambda block: type(block).__name__)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+def _visible(value: object) -> object:
+    """Control characters are spelled out, because some can reorder or hide the text around them."""
+    return printable(value, keep="\n") if type(value) is str else value
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+def _plotly() -> Markup:
+    """Read as a file, because importing plotly's own accessor costs more than writing the page."""
+    return Markup((files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"))
+
+
+def _policy_hash(script: str) -> str:
+    """The form in which a content security policy lets this script, and no other, run."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

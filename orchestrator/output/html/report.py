@@ -1,0 +1,89 @@
+"""The page of a run or a merge."""
+
+from pathlib import Path
+
+from orchestrator.output.html import health, tables, units
+from orchestrator.output.html.activity import activity_chart
+from orchestrator.output.html.blocks import Page, Section, Tone
+from orchestrator.output.html.distributions import distributions
+from orchestrator.output.html.heat_map import heat_map
+from orchestrator.output.html.provenance import moment, provenance_section
+from orchestrator.output.html.render import write_page
+from orchestrator.records.summary import Summary
+from orchestrator.text import counted
+
+
+def write_report(summary: Summary, path: Path) -> None:
+    write_page(report_page(summary), path)
+
+
+def report_page(summary: Summary) -> Page:
+    run, has_gpus = summary.run, bool(summary.gpus)
+    verdict, tone = _verdict(summary)
+    return Page(
+        kind="report",
+        title=summary.name,
+        subtitle=f"{run.id} · {moment(run.created)}"
+        if run
+        else f"Merged from {counted(len(summary.ranks), 'report')}",
+        verdict=verdict,
+        tone=tone,
+        figures=_figures(summary),
+        sections=[
+            health.findings_section(summary.findings),
+            health.nodes_section(summary.nodes, summary.findings),
+            Section(
+                "Kernels",
+                [tables.kernels(summary.kernels, summary.imbalance)],
+                "Exact, over every launch on every GPU. Open a kernel for its full name.",
+            ),
+            Section(
+                "Balance",
+                [heat_map(summary.kernels, summary.gpus)],
+                "Each kernel's time per rank on each GPU, against the median for that GPU model.",
+            ),
+            Section("Durations", [distributions(summary)], "Launches by how long they took."),
+            Section(
+                "GPUs",
+                [tables.gpus(summary.gpus), tables.metrics(summary.gpus), tables.memory(summary.memory)],
+                "Overlap counts once: communication and copies are the parts that no compute hides.",
+            ),
+            Section("Activity", [activity_chart(summary)], "When each rank kept its GPU busy. Drag to zoom."),
+            Section(
+                "Calls",
+                [
+                    tables.ranges(summary.nvtx, has_gpus),
+                    tables.calls("mpi-table", "MPI", summary.mpi),
+                    tables.calls("api-table", "CUDA API", summary.api),
+                ],
+                "Time on the CPU, summed over ranks.",
+            ),
+            Section("Ranks", [tables.ranks(summary.ranks, has_gpus)]),
+            health.fixes_section(run.fixes if run else []),
+            provenance_section(summary),
+        ],
+    )
+
+
+def _verdict(summary: Summary) -> tuple[str, Tone]:
+    if summary.exit_code:
+        return f"Failed with exit code {summary.exit_code}.", "bad"
+    return "Profiled.", "warning" if any(f.severity != "info" for f in summary.findings) else "good"
+
+
+def _figures(summary: Summary) -> list[tuple[str, str]]:
+    chosen = [rank for rank in summary.ranks if rank.state != "skipped"]
+    time, kernels = summary.activity, summary.kernels
+    workload_s = summary.run.workload_s if summary.run else None
+    figures = {
+        "Ranks profiled": f"{sum(rank.state == 'profiled' for rank in chosen):,} of {len(chosen):,}",
+        "Nodes": summary.nodes and f"{len(summary.nodes):,}",
+        "GPUs": summary.gpus and f"{len(summary.gpus):,}",
+        "Wall time": workload_s and units.duration(workload_s * 1e9),
+        "Kernel launches": kernels and f"{sum(kernel.count for kernel in kernels):,}",
+        "Kernel time": kernels and units.duration(sum(kernel.total_ns for kernel in kernels)),
+        "GPU busy": time and time.span_ns and f"{time.busy_ns / time.span_ns:.1%}",
+        "MPI time": summary.mpi and units.duration(sum(call.total_ns for call in summary.mpi)),
+        "Julia GC": summary.gc_ns and units.duration(summary.gc_ns),
+    }
+    return [(name, value) for name, value in figures.items() if isinstance(value, str)]

@@ -1,0 +1,78 @@
+"""Made-up summaries, for sizes and names that no recorded capture has."""
+
+import random
+
+from orchestrator.records.node import GpuFacts, Inventory, NodeStatus
+from orchestrator.records.run import Provenance, RunInfo
+from orchestrator.records.summary import (
+    Activity,
+    Distribution,
+    GpuSummary,
+    KernelStats,
+    RankSummary,
+    Summary,
+    Utilisation,
+)
+
+
+def kernel(label, mean_ns, count=100):
+    name = f"void solver::{label}(float const*, float*, int)"
+    return KernelStats(
+        name, label, count, mean_ns * count, mean_ns, mean_ns, mean_ns // 2, mean_ns * 2, mean_ns, 1.0
+    )
+
+
+def made_up(ranks=4, labels=("stencil", "scale<float>", "pack"), straggler=None, host="n{}".format):
+    """One GPU for each rank and four to a node. The straggler takes 1.5 times as long in the first kernel."""
+    noise = random.Random(1)
+    means_ns = {label: 900_000 // (at + 1) ** 2 for at, label in enumerate(labels)}
+
+    def kernels_of(rank):
+        slowdowns = [1.5 if rank == straggler else 1, *[1] * len(labels)]
+        return [
+            kernel(label, round(ns * slowdown * noise.gauss(1, 0.004)))
+            for (label, ns), slowdown in zip(means_ns.items(), slowdowns, strict=False)
+        ]
+
+    time = Activity(
+        span_ns=10**9, busy_ns=8 * 10**8, idle_ns=2 * 10**8, compute_ns=6 * 10**8, communication_ns=2 * 10**8,
+        exposed_communication_ns=15 * 10**7, exposed_copy_ns=5 * 10**7,
+    )  # fmt: skip
+    busy = [noise.random() for _ in range(200)]
+    inventory = Inventory(
+        driver_version="580.82", nsys_version="2025.3.1", gpus=[GpuFacts(index=0, name="H200")] * 4
+    )
+    kernels = [kernel(label, ns, 100 * ranks) for label, ns in means_ns.items()]
+    return Summary(
+        name="solver",
+        run=RunInfo(
+            id="solver-20260101-120000-abcd", name="solver", created="2026-01-01T12:00:00.000000Z",
+            ending="completed", workload_s=12.5,
+            provenance=Provenance(gpuprof_version="1.0", spec={"name": "solver"}, site="local"),
+        ),
+        kernels=kernels,
+        gpus=[
+            GpuSummary(
+                host=host(rank // 4), uuid=f"GPU-{rank:036}", name="NVIDIA H200", ranks=[rank],
+                kernels=kernels_of(rank), activity=time,
+            )
+            for rank in range(ranks)
+        ],
+        ranks=[
+            RankSummary(
+                rank=rank, host=host(rank // 4), kernel_count=100 * len(labels), kernel_ns=6 * 10**8,
+                report=f"reports/rank{rank}.nsys-rep", state="profiled", exit_code=0,
+                utilisation=Utilisation(start_utc_ns=10**18 + rank * 10**4, slice_ns=5 * 10**6, busy=busy),
+            )
+            for rank in range(ranks)
+        ],
+        nodes=[
+            NodeStatus(host=host(node), verdict="ok", inventory=inventory, clock_offset_ns=node)
+            for node in range(-(-ranks // 4))
+        ],
+        activity=time,
+        distributions=[
+            Distribution(name=k.name, edges_ns=[k.min_ns, k.mean_ns, k.max_ns], counts=[30 * ranks, 70 * ranks])
+            for k in kernels
+        ],
+    )  # fmt: skip
