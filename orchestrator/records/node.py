@@ -1,7 +1,11 @@
 """What is known of a node."""
 
+from typing import Literal
+
 from orchestrator.records.finding import Finding, Fix, Verdict
 from orchestrator.records.store import Record, Stored
+
+GpuMode = Literal["mig", "vgpu", "confidential", "exclusive", "prohibited"]
 
 
 class GpuFacts(Record, kw_only=True):
@@ -10,6 +14,16 @@ class GpuFacts(Record, kw_only=True):
     index: int
     uuid: str | None = None
     name: str | None = None
+    compute_capability: str | None = None
+    modes: list[GpuMode] = []
+    throttled_by: list[str] = []
+    uncorrected_errors: int = 0
+    remap_pending: bool = False
+    remap_failed: bool = False
+    processes: int = 0
+    """Compute processes that were already on it."""
+    error: str | None = None
+    """Why NVML could not open it."""
 
 
 class Inventory(Record, kw_only=True):
@@ -18,6 +32,8 @@ class Inventory(Record, kw_only=True):
     driver_version: str | None = None
     cuda_version: str | None = None
     gpus: list[GpuFacts] = []
+    driver: Literal["ok", "absent", "broken", "hung"] = "absent"
+    driver_error: str | None = None
     nsys_path: str | None = None
     nsys_version: str | None = None
 

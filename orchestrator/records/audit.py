@@ -1,0 +1,62 @@
+"""The records of an audit, and the results of `doctor` and `explain`."""
+
+from typing import Literal
+
+from orchestrator.records.finding import Finding, Fix, Verdict
+from orchestrator.records.node import NodeStatus
+from orchestrator.records.store import Record, Stored
+
+
+class Change(Record, kw_only=True):
+    """How a node differs from the last audit that covered it."""
+
+    host: str
+    before: Verdict | Literal["new"]
+    after: Verdict
+    appeared: list[str] = []
+    cleared: list[str] = []
+    """Codes of findings."""
+
+
+class Audit(Stored, kw_only=True):
+    """An audit's summary.json."""
+
+    kind: Literal["audit"] = "audit"
+    id: str
+    site: str
+    finished: str
+    """UTC, in ISO 8601."""
+    exit_code: int = 0
+    nodes: list[NodeStatus] = []
+    findings: list[Finding] = []
+    exclude: str = ""
+    """The broken nodes, as a list for sbatch's `--exclude`."""
+    previous: str | None = None
+    """The id of the audit that `changes` are counted from."""
+    changes: list[Change] = []
+
+
+class Checkup(Stored, kw_only=True):
+    """The result of `doctor`."""
+
+    exit_code: int
+    nodes: list[NodeStatus]
+    findings: list[Finding]
+    fixes: list[Fix] = []
+    duration_s: float
+
+
+class ExplainedFile(Record, kw_only=True):
+    path: str
+    kind: Literal["log", "report"]
+    kernel_count: int | None = None
+    findings: list[Finding] = []
+    error: str | None = None
+    """Why the file could not be read at all."""
+
+
+class Explanation(Stored, kw_only=True):
+    """The result of `explain`: the findings of all files together, and file by file."""
+
+    findings: list[Finding]
+    files: list[ExplainedFile]
