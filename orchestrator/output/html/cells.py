@@ -41,6 +41,10 @@ def percent(fraction: float | None) -> Cell:
     return number(fraction, "{:.1%}".format)
 
 
+def change(fraction: float | None) -> Cell:
+    return number(fraction, "{:+.1%}".format)
+
+
 def share(part: float, whole: float) -> Cell:
     fraction = part / whole if whole else 0.0
     return Cell(f"{fraction:.1%}", order=part, bar=[fraction])

@@ -5,7 +5,6 @@ from itertools import pairwise
 from orchestrator.output.html import plots, units
 from orchestrator.output.html.blocks import Chart, Gallery, Json
 from orchestrator.records.summary import Distribution, KernelStats, Summary
-from orchestrator.text import counted
 
 _MOST_KERNELS = 12
 _LOGARITHMIC_FROM = 4
@@ -48,7 +47,7 @@ def _histogram(at: int, kernel: KernelStats, distribution: Distribution) -> Char
             "ticksuffix": "",
         }
     layout = {"xaxis": axis, "yaxis": {"nticks": 3, "fixedrange": True}, "hovermode": "x"}
-    note = f"{counted(kernel.count, 'call')} · median {units.duration(kernel.median_ns)}"
+    note = f"n = {kernel.count:,} · median {units.duration(kernel.median_ns)}"
     return Chart(f"distribution-{at}", [trace], layout, 110, title=kernel.label, note=note)
 
 

@@ -58,13 +58,13 @@ def heat_map(kernels: Sequence[KernelStats], gpus: Sequence[GpuSummary]) -> Char
         "hoverongaps": False,
         "zmin": -1,
         "zmax": 1,
-        # Steep near the middle, since a tenth more time already matters.
+        # Flat in the middle, to mute noise, and then steep, since a tenth more time already matters.
         "colorscale": [
             [0, "--faster"],
             [0.49, "--faint"],
             [0.51, "--faint"],
             [0.75, "--slower"],
-            [1, "--bad"],
+            [1, "--slowest"],
         ],
         "colorbar": plots.colour_bar(height_px, {-1: "≤ ½×", 0: "median", 1: "≥ 2×"}),
         "xgap": 2,
@@ -72,12 +72,11 @@ def heat_map(kernels: Sequence[KernelStats], gpus: Sequence[GpuSummary]) -> Char
     }
     if len(gpus) <= _MOST_NUMBERED_COLUMNS:
         trace["text"] = [[f"{load.ratio:.2f}×" if load else "" for load in row] for row in grid]
-        trace |= {"texttemplate": "%{text}", "textfont": {"size": 12}}
+        trace |= {"texttemplate": "%{text}", "textfont": {"size": 12, "color": "--ink"}}
     columns = [_column_name(gpu, alone=width == 1) for gpu in gpus[::width]]
     layout = {
         "xaxis": plots.named_ticks(columns, _MOST_NUMBERED_COLUMNS if len(gpus) <= 16 else 8),
-        "yaxis": plots.named_ticks([plots.literal(k.label, 40) for k in shown], _MOST_KERNELS)
-        | {"autorange": "reversed", "ticksuffix": " ", "tickfont": {"color": "--ink", "size": 12}},
+        "yaxis": plots.named_rows([kernel.label for kernel in shown]) | {"autorange": "reversed"},
     }
     notes = [
         f"The {len(shown)} largest of {len(kernels):,} kernels." if len(kernels) > len(shown) else "",

@@ -32,12 +32,16 @@ def moment(iso_utc: str) -> str:
     return f"{iso_utc[:16].replace('T', ' ')} UTC"
 
 
+def cell_name(values: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items())
+
+
 def _of_run(run: RunInfo) -> _Facts:
     return {
         "Run": run.id,
         "Submitted": moment(run.created),
         "Job": run.job_id,
-        "Cell": ", ".join(f"{key}={value}" for key, value in run.cell.items()),
+        "Cell": cell_name(run.cell),
         "Ending": run.ending,
         "Preflight": None if run.preflight_s is None else units.duration(run.preflight_s * 1e9),
         "Workload": None if run.workload_s is None else units.duration(run.workload_s * 1e9),

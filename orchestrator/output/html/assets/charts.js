@@ -1,7 +1,15 @@
 // Draws each figure with plotly.js, in the colours of the current theme.
 "use strict";
 
-const AXIS = { gridcolor: "--faint", linecolor: "--line", zeroline: false, automargin: true, title: { standoff: 8 } };
+const AXIS = {
+  gridcolor: "--faint",
+  linecolor: "--line",
+  tickcolor: "--line",
+  ticks: "",
+  zeroline: false,
+  automargin: true,
+  title: { standoff: 8 },
+};
 const LAYOUT = {
   paper_bgcolor: "--card",
   plot_bgcolor: "--card",
