@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from orchestrator.health.catalogue import messages, nightly, nodes, performance, reports, runs
+from orchestrator.health.catalogue import julia, messages, nightly, nodes, performance, reports, runs
 from orchestrator.health.catalogue.entry import Entry
 from orchestrator.records.finding import Blame, Finding, Severity
 
@@ -11,6 +11,7 @@ TOPICS: dict[str, tuple[Entry, ...]] = {
     "Runs": runs.ENTRIES,
     "Reports": reports.ENTRIES,
     "Messages in logs": messages.ENTRIES,
+    "Julia": julia.ENTRIES,
     "Performance": performance.ENTRIES,
     "Nightly benchmarks": nightly.ENTRIES,
 }
