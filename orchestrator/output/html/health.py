@@ -4,7 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.output.html import cells
-from orchestrator.output.html.blocks import Cell, Column, NodeGrid, Notice, Notices, Section, Tile, Tone
+from orchestrator.output.html.blocks import (
+    Cell,
+    Column,
+    Facts,
+    NodeGrid,
+    Notice,
+    Notices,
+    Section,
+    Tile,
+    Tone,
+)
 from orchestrator.records.finding import Finding, Fix, Severity, Verdict
 from orchestrator.records.node import Inventory, NodeStatus
 from orchestrator.text import number_ranges
@@ -30,7 +40,9 @@ def _place(finding: Finding) -> str:
     return " · ".join(filter(None, [finding.host, ranks]))
 
 
-def nodes_section(nodes: Sequence[NodeStatus], findings: Sequence[Finding]) -> Section:
+def nodes_section(
+    nodes: Sequence[NodeStatus], findings: Sequence[Finding], advice: Facts | None = None
+) -> Section:
     codes: dict[str | None, set[str]] = defaultdict(set)
     for finding in findings:
         codes[finding.host].add(finding.code)
@@ -50,7 +62,7 @@ def nodes_section(nodes: Sequence[NodeStatus], findings: Sequence[Finding]) -> S
         budget_bytes=1_000_000,
     )
     tiles = [Tile(node.host, node.verdict, VERDICT_TONES[node.verdict]) for node in nodes]
-    return Section("Nodes", [table and NodeGrid(tiles, table)], "Choose a node for its details.")
+    return Section("Nodes", [table and NodeGrid(tiles, table), advice], "Choose a node for its details.")
 
 
 def inventory_of(node: NodeStatus) -> Inventory:

@@ -22,9 +22,7 @@ def provenance_section(summary: Summary) -> Section:
         "nsys": _each_once(inventory.nsys_version for inventory in inventories),
         **(_of_workload(provenance) if provenance else {}),
     }
-    spec = provenance and Listing(
-        "The resolved spec", json.dumps(provenance.spec, indent=2, ensure_ascii=False)
-    )
+    spec = _spec(provenance) if provenance else None
     return Section("Provenance", [Facts([(name, value) for name, value in facts.items() if value]), spec])
 
 
@@ -58,6 +56,10 @@ def _of_workload(provenance: Provenance) -> _Facts:
         "Commit": provenance.git_commit and f"{provenance.git_commit}{dirty}",
         "gpuprof": provenance.gpuprof_version,
     }
+
+
+def _spec(provenance: Provenance) -> Listing:
+    return Listing("The resolved spec", json.dumps(provenance.spec, indent=2, ensure_ascii=False))
 
 
 def _each_once(values: Iterable[str | None]) -> str:
