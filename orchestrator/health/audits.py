@@ -17,7 +17,7 @@ def publish(audit: Audit, directory: Path) -> Path:
     for folder in reversed([path for path in (directory, *directory.parents) if not path.exists()]):
         folder.mkdir(exist_ok=True)
         folder.chmod(0o755)
-    path = directory / f"audit-{slug(audit.finished)}-{slug(audit.id[-4:])}.json"
+    path = directory / f"audit-{slug(audit.started or audit.finished)}-{slug(audit.id[-4:])}.json"
     with store.replacing(path) as temporary:
         store.write(temporary, audit)
         temporary.chmod(0o644)

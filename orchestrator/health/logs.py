@@ -26,6 +26,9 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _ESCAPE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 # As in `srun --label`, `mpirun --tag-output` and `mpiexec -prepend-rank`.
 _RANK_LABEL = re.compile(r" *(\d{1,6}): |\[[^,\]]+,(\d{1,6})\] ?<std(?:out|err)>:|\[(\d{1,6})\] (?!signal)")
+_PROGRESS = re.compile(
+    r"^(Collecting data|Processing events|Generat(ing|ed)|\[\d+/\d+\] )|^\s+\S+\.(nsys-rep|qdstrm)$"
+)
 _PATTERNS = [rule.pattern for rule in RULES] + [rule.after for rule in RULES if rule.after]
 
 
@@ -109,3 +112,9 @@ def _finding(rule: Rule, quote: str, ranks: set[int]) -> Finding:
     quote = Redactor(os.environ).text(quote).strip().removesuffix('\\n"')[:_LONGEST_EVIDENCE]
     evidence = f'The log says "{quote}". {rule.meaning}'.strip()
     return finding(rule.code, evidence, ranks=ranks, severity=rule.severity, blame=rule.blame, fix=rule.fix)
+
+
+def gist(output: str) -> str:
+    """What a tool printed, without nsys's progress reports, short enough for a finding."""
+    lines = [line.strip() for line in output.splitlines() if line.strip() and not _PROGRESS.search(line)]
+    return " ".join(lines)[:_LONGEST_EVIDENCE] or "it printed nothing"

@@ -1,10 +1,34 @@
 """The records of an audit, and the results of `doctor` and `explain`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from orchestrator.records.finding import Finding, Fix, Verdict
 from orchestrator.records.node import NodeStatus
 from orchestrator.records.store import Record, Stored
+
+
+class Target(Record, kw_only=True):
+    """One node that an audit was asked to cover."""
+
+    host: str
+    expected_gpus: int = 0
+    job_id: str | None = None
+    skipped: str | None = None
+    """Why it gets no job."""
+
+
+class AuditPlan(Stored, kw_only=True):
+    """All that an audit's jobs are given. It is written again once they have their ids."""
+
+    site: dict[str, Any]
+    home: str
+    targets: list[Target]
+    passive: bool = False
+    deadline_utc_s: float
+    record_dir: str
+    """Where the last audit is looked for and this one is kept: the site's `audit_dir` if it is published."""
+    gatherers: list[str] = []
+    """The ids of the jobs that write the results if no node's job does."""
 
 
 class Change(Record, kw_only=True):
@@ -24,6 +48,7 @@ class Audit(Stored, kw_only=True):
     kind: Literal["audit"] = "audit"
     id: str
     site: str
+    started: str = ""
     finished: str
     """UTC, in ISO 8601."""
     exit_code: int = 0

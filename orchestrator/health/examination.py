@@ -1,0 +1,106 @@
+"""What an examination of a node is given, what it answers, and how it keeps to its time."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from orchestrator.environment import process
+from orchestrator.nsys.tool import Nsys
+from orchestrator.records.node import NodeReport
+
+if TYPE_CHECKING:
+    from orchestrator.spec.job import Profile
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    host: str = field(default_factory=socket.gethostname)
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    """The job's environment, after its modules. Its CUDA_VISIBLE_DEVICES says which GPUs are the job's."""
+    nsys: str | None = None
+    """The site's setting."""
+    container: Sequence[str] = ()
+    home: Path | None = None
+    """Where fetched tools are."""
+    tmp_dir: str | None = None
+    """The site's setting. `$NAME` is expanded here."""
+    output_dir: Path | None = None
+    expected_gpus: int | None = None
+    """0 skips the GPU checks. None checks whatever is there."""
+    trace: Sequence[str] = ("cuda", "nvtx")
+    profile: "Profile | None" = None
+    extra_options: Sequence[str] = ()
+    heal: bool = True
+    canary: bool = True
+    passive: bool = False
+    """Launch nothing on a GPU."""
+    survey: bool = False
+    """Examine the node for all its users: spare busy GPUs, and note what no job has asked for."""
+    trial: Sequence[str] = ()
+    """A command to start under nsys."""
+    trial_env: Mapping[str, str] = field(default_factory=dict)
+    """Variables for that command alone."""
+    limit_s: float = 180.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    report: NodeReport
+    nsys: Nsys | None = None
+    """None if the ranks must run unprofiled."""
+    tmp: Path | None = None
+    """A private folder, which the caller removes. None if no folder on the node can be written."""
+    counters_usable: bool = True
+    """False if nsys would refuse to start with GPU metrics."""
+
+
+class OutOfTimeError(Exception):
+    """The examination's time ran out before a step had used its own, which proves nothing about the node."""
+
+
+class Clock:
+    def __init__(self, limit_s: float) -> None:
+        self._start = time.monotonic()
+        self._end = self._start + limit_s
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._start
+
+    def allow(self, seconds: float) -> float:
+        return max(0.0, min(seconds, self._end - time.monotonic()))
+
+    def check(self, step: str) -> None:
+        """Call this when a step has timed out, before calling that a fault."""
+        if time.monotonic() >= self._end:
+            raise OutOfTimeError(step)
+
+    def run(
+        self, step: str, command: Sequence[str], limit_s: float, env: Mapping[str, str]
+    ) -> process.Result:
+        result = process.run(command, timeout_s=self.allow(limit_s), env=env)
+        if result.timed_out:
+            self.check(step)
+        return result
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread cannot keep the process alive from inside a stalled file system."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 - raised again by future.result()
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
