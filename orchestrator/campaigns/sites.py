@@ -1,0 +1,36 @@
+"""The site configs at hand."""
+
+import os
+from dataclasses import dataclass
+
+from orchestrator.errors import UsageError
+from orchestrator.spec.load import detected_site, load_site, site_files
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    path: str
+    matches: bool
+    description: str = ""
+    error: str | None = None
+
+
+def listing() -> list[Listed]:
+    """Every site, by name. One with a mistake is listed with it."""
+    detected, listed = detected_site(), []
+    for name, path in sorted(site_files().items()):
+        try:
+            listed.append(Listed(name, str(path), name == detected, load_site(path).description))
+        except UsageError as error:
+            listed.append(Listed(name, str(path), False, error=str(error).partition("\n")[0]))
+    return listed
+
+
+def default() -> tuple[str, str]:
+    """The site that commands use when given none, and why."""
+    if named := os.environ.get("GPUPROF_SITE"):
+        return named, "GPUPROF_SITE names it"
+    if detected := detected_site():
+        return detected, "it matches this machine"
+    return "local", "no site matches this machine"
