@@ -78,6 +78,7 @@ class Difference(Record, kw_only=True):
 class Diff(Stored, kw_only=True):
     name: str
     cell: dict[str, str] = {}
+    gpu_model: str | None = None
     outcome: Outcome
     exit_code: int
     subject: Subject = "kernels"

@@ -62,6 +62,9 @@ class Entry(Stored, kw_only=True):
     cell: dict[str, str] = {}
     status: Status
     gated: bool = False
+    threshold: float = 0.05
+    window: int = 10
+    """The settings of the gate that judged it."""
     broken: list[str] = []
     """The nodes that were broken or were blamed for a slowdown."""
     folder: str

@@ -2,4 +2,85 @@
 
 from orchestrator.health.catalogue.entry import Entry
 
-ENTRIES: tuple[Entry, ...] = ()
+ENTRIES = (
+    Entry(
+        code="regression",
+        severity="error",
+        blame="job",
+        cause="A kernel takes longer for each launch than in the baseline, by more than the threshold and the noise.",
+        caught="`diff`, and every run that has a baseline in history. Without `gate` in the spec it is only a note.",
+        fix='Fix the slowdown, or make it the new baseline with "gpuprof history NAME --accept latest".',
+    ),
+    Entry(
+        code="node-slower",
+        severity="error",
+        blame="node",
+        cause="Kernels got slower on one node or GPU, through throttling, a fault or another user's work.",
+        caught="The other GPUs are unchanged, or the node's canary slowed as the kernel did.",
+        fix='Check the node with "gpuprof audit --nodes NODE", and avoid it with resources.exclude meanwhile.',
+    ),
+    Entry(
+        code="total-time-grew",
+        severity="warning",
+        blame="job",
+        cause="All kernel time together grew, through more launches, new kernels or many small slowdowns.",
+        caught="The total is tested like a kernel. It fails the gate only with `gate.total`.",
+        fix="Look at the launch counts and the new kernels at the top of the diff.",
+    ),
+    Entry(
+        code="launches-changed",
+        severity="info",
+        blame="job",
+        cause="Kernels were launched more or less often. That changes their total time, not their speed.",
+        caught="The counts of the two sides do not overlap.",
+        fix="Nothing, if the change is intended.",
+    ),
+    Entry(
+        code="tools-changed",
+        severity="warning",
+        blame="unknown",
+        cause="The GPU model, the driver or nsys is not that of the baseline, which can itself change timings.",
+        caught="Each run's history holds what its nodes had installed.",
+        fix="To tell the code's part from theirs, run the baseline's commit again.",
+    ),
+    Entry(
+        code="few-runs",
+        severity="warning",
+        blame="unknown",
+        cause="With one run on each side the noise between runs cannot be measured.",
+        caught="The runs are counted; launches within a run are not independent and do not count.",
+        fix='Set "repeats: 5", or compare folders of repeated reports with --repeats.',
+    ),
+    Entry(
+        code="comparison-incomplete",
+        severity="error",
+        blame="unknown",
+        cause="A run has missing or partial data, so what seems faster may only be absent.",
+        caught="Every rank's state is checked before a run is compared or enters a baseline.",
+        fix='See why with "gpuprof show RUN", then run it again.',
+    ),
+    Entry(
+        code="no-baseline",
+        severity="warning",
+        blame="unknown",
+        cause="History has no healthy run of this cell with this number of ranks on this GPU model.",
+        caught="The gate passes, with this warning.",
+        fix="Nothing: the next run is compared with this one.",
+    ),
+    Entry(
+        code="history-unusable",
+        severity="warning",
+        blame="unknown",
+        cause="A file in the history folder could not be read or written.",
+        caught="Unreadable files are passed over. A gated run that cannot be recorded exits 1.",
+        fix="Check the folder's permissions and quota, and that compute nodes see it.",
+    ),
+    Entry(
+        code="notify-failed",
+        severity="warning",
+        blame="job",
+        cause="The notification command, the mail job or the copy of the Prometheus file failed.",
+        caught="The command's exit code is checked, with a time limit. The run's results are kept.",
+        fix="Try it on a compute node, which may have no network, and gets no variables that look like credentials.",
+    ),
+)

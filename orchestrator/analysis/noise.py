@@ -1,0 +1,80 @@
+"""How far a change in a kernel's time could be noise.
+
+The inputs are logarithms of the time per launch, with a row for each run, a column for each kernel,
+and NaN where a run lacks a kernel. The run is the unit: launches within one share its clocks,
+temperature and placement, so thousands of them still say nothing about the next run.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Array: TypeAlias = NDArray[np.float64]
+
+CONFIDENCE = 0.99
+"""That all the intervals of one comparison hold at once."""
+ASSUMED_NOISE = 0.01
+"""The least noise between runs that is assumed where there are too few to measure it."""
+_LEAST_FREEDOM = 8
+_MOST_BORROWED = 20
+"""Degrees of freedom. The cap protects a noisy kernel among many quiet ones."""
+_LEAST_VARIANCE = 1e-4**2
+
+
+def column_means(values: Array) -> Array:
+    """Like `nanmean`, without its warning for an empty column."""
+    runs = np.isfinite(values).sum(axis=0)
+    return np.asarray(np.nansum(values, axis=0) / np.where(runs, runs, np.nan))
+
+
+def margins(base: Array, new: Array, launch_variance: Array, comparisons: int) -> Array:
+    """Half the width of each kernel's interval, with Bonferroni's allowance for this many comparisons.
+
+    `launch_variance` is the noise in a run's mean that the scatter of its own launches suggests.
+    """
+    runs_base, runs_new = np.isfinite(base).sum(axis=0), np.isfinite(new).sum(axis=0)
+    freedom = runs_base + runs_new - 2
+    squares = sum(np.nansum((side - column_means(side)) ** 2, axis=0) for side in (base, new))
+    own = squares / np.maximum(freedom, 1)
+
+    typical, borrowed = _typical_noise(own[freedom > 0], freedom[freedom > 0])
+    borrowing = np.where(freedom > 0, borrowed, 0)
+    assuming = np.maximum(_LEAST_FREEDOM - freedom - borrowing, 0)
+    weight = freedom + borrowing + assuming
+    scale = 1 / runs_base + 1 / runs_new
+    assumed = _assumed_variance(column_means(new) - column_means(base), scale) + launch_variance
+    pooled = (squares + borrowing * typical + assuming * assumed) / weight
+    variance = np.maximum(pooled, own)  # Quiet neighbours are no reason to doubt noise that was seen.
+
+    # Only a kernel that is no noisier than the rest may count their runs as its own.
+    unusual = special.fdtrc(np.maximum(freedom, 1), _MOST_BORROWED, own / typical) < 0.01
+    weight = np.where(unusual, np.maximum(freedom, _LEAST_FREEDOM), weight)
+    quantile = special.stdtrit(weight, 1 - (1 - CONFIDENCE) / 2 / comparisons)
+    return np.asarray(quantile * np.sqrt(variance * scale))
+
+
+def _assumed_variance(changes: Array, scale: Array) -> float:
+    """Most of many kernels have not changed, so how their changes scatter is a stand-in for repeats."""
+    if len(changes) < _LEAST_FREEDOM:
+        return ASSUMED_NOISE**2
+    deviations = np.abs(changes - np.median(changes)) / np.sqrt(scale)
+    return max(ASSUMED_NOISE, float(np.median(deviations) / special.ndtri(0.75))) ** 2
+
+
+def _typical_noise(variances: Array, freedom: NDArray[np.int64]) -> tuple[float, float]:
+    """The variance that kernels have in common, and how many degrees of freedom it is worth.
+
+    This is the moment estimate behind the moderated t-test (empirical Bayes): the closer the
+    kernels' variances are to differing by chance alone, the more each can learn from the others.
+    """
+    if len(variances) < 3:
+        return ASSUMED_NOISE**2, 0.0
+    half = freedom / 2
+    logs = np.log(np.maximum(variances, _LEAST_VARIANCE)) - special.digamma(half) + np.log(half)
+    excess = logs.var(ddof=1) - special.polygamma(1, half).mean()
+    candidates = np.geomspace(0.1, _MOST_BORROWED, 64)
+    worth = float(np.interp(-excess, -special.polygamma(1, candidates / 2), candidates))
+    typical = np.exp(logs.mean() + special.digamma(worth / 2) - np.log(worth / 2))
+    return float(typical), min(worth, float(freedom.sum() - freedom.max()))

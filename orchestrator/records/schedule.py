@@ -1,0 +1,70 @@
+"""A recurring run or audit: all that it needs to start in cron's bare environment."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.records.store import Record, Stored
+
+
+class Schedule(Stored, kw_only=True):
+    name: str
+    when: str
+    """Cron's five fields."""
+    through: Literal["scrontab", "crontab"]
+    job: str | None
+    """The spec, which is read anew each time. Null for an audit."""
+    settings: list[str] = []
+    nodes: str | None = None
+    """For an audit."""
+    site: str
+    """A name or a file."""
+    cwd: str
+    env: dict[str, str]
+    """The environment in which it was scheduled, without credentials."""
+    update: str | None = None
+    notify_command: str | None = None
+    notify_mail: str | None = None
+    sbatch: list[str] = []
+
+
+class Progress(Stored, kw_only=True):
+    """What the last start left for the next."""
+
+    folder: str | None = None
+    broken: list[str] = []
+    """The nodes that the audits so far have found broken."""
+
+
+class Listed(Record, kw_only=True):
+    """A row of `schedule --list`."""
+
+    name: str
+    when: str
+    state: Literal["active", "disabled", "crontab"]
+    """`disabled`: Slurm no longer has it. `crontab`: it runs if its line was added to a crontab."""
+    job: str | None
+    line: str
+    log: str
+    last_run: str | None
+
+
+@dataclass(frozen=True)
+class ScheduleFolder:
+    path: Path
+
+    @property
+    def schedule(self) -> Path:
+        return self.path / "schedule.json"
+
+    @property
+    def progress(self) -> Path:
+        return self.path / "progress.json"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "logs" / "schedule.log"
+
+    @property
+    def claim(self) -> Path:
+        return self.path / "starting"

@@ -1,0 +1,91 @@
+"""Made-up summaries with chosen kernel times, for the cases that one GPU cannot record."""
+
+import itertools
+import random
+
+from orchestrator.analysis.gate import Judge, Repeat
+from orchestrator.analysis.samples import run_of
+from orchestrator.records.node import Canary, CanaryTiming, Inventory, NodeStatus
+from orchestrator.records.run import Provenance, RunInfo
+from orchestrator.records.summary import GpuSummary, KernelStats, RankSummary, Summary
+from orchestrator.spec.nightly import Gate
+
+USUAL = {"stencil": 20_000, "scale": 10_000}
+_serial = itertools.count()
+
+
+def _stats(name, count, total):
+    mean = total / count
+    return KernelStats(name, name, count, round(total), mean, mean, round(mean), round(mean), mean, 0.0)
+
+
+def summary(
+    times=USUAL, *, hosts=("n1",), on=None, canary=None, counts=None, model="H100", driver="580.1", commit="aaa",
+    spec=None, states=None, noise=0.003, seed=0,
+):  # fmt: skip
+    """One rank and GPU on each host. `on` gives a host other times; `canary` gives it a factor."""
+    scatter = random.Random(seed)
+    gpus, nodes = [], []
+    for rank, host in enumerate(hosts):
+        own = times | (on or {}).get(host, {})
+        launches = dict.fromkeys(own, 100) | (counts or {})
+        kernels = [
+            _stats(k, launches[k], launches[k] * t * scatter.lognormvariate(0, noise)) for k, t in own.items()
+        ]
+        gpus.append(GpuSummary(host=host, uuid=f"uuid-{host}", name=model, ranks=[rank], kernels=kernels))
+        memory_ns = round(1e6 * (canary or {}).get(host, 1))
+        timing = CanaryTiming(uuid=f"GPU-uuid-{host}", name=model, memory_ns=memory_ns, compute_ns=10**6)
+        inventory = Inventory(driver_version=driver, nsys_version="2025.3.1")
+        nodes.append(
+            NodeStatus(
+                host=host,
+                verdict="ok",
+                inventory=inventory,
+                canary=Canary(launched=2, traced=2, timings=[timing]),
+            )
+        )
+    every = [kernel for gpu in gpus for kernel in gpu.kernels]
+    provenance = Provenance(
+        gpuprof_version="0", spec=spec or {}, site="test", git_commit=commit, git_dirty=False
+    )
+    return Summary(
+        name="bench",
+        run=RunInfo(
+            id="run", name="bench", created="", ending="completed", workload_s=1.0, provenance=provenance
+        ),
+        kernels=[
+            _stats(
+                name,
+                sum(k.count for k in every if k.name == name),
+                sum(k.total_ns for k in every if k.name == name),
+            )
+            for name in dict.fromkeys(kernel.name for kernel in every)
+        ],
+        gpus=gpus,
+        nodes=nodes,
+        ranks=[
+            RankSummary(
+                rank=rank,
+                host=host,
+                kernel_count=100,
+                report=None,
+                state=(states or {}).get(rank, "profiled"),
+            )
+            for rank, host in enumerate(hosts)
+        ],
+    )
+
+
+def runs(count=5, seed=0, **how):
+    return [run_of(summary(seed=seed + n, **how), f"run{seed + n}") for n in range(count)]
+
+
+def night(history, name=None, *, rules=None, cell=None, repeats=3, **how):
+    """Judge and record a batch, later than all before it."""
+    number = next(_serial)
+    name = name or f"night{number}"
+    created = f"2026-01-01T00:00:00.{number:06}Z"
+    made = [summary(seed=len(name) * 1000 + n, **how) for n in range(repeats)]
+    batch = [Repeat.of(one, f"{name}.{n}.{number}", name, created, "/gone") for n, one in enumerate(made)]
+    [diff] = Judge(history, name, rules or Gate(enabled=True)).judge(cell or {}, batch)
+    return diff
