@@ -23,6 +23,8 @@ class KernelStats(Record):
     max_ns: int
     p95_ns: float
     std_ns: float
+    communication: bool = False
+    """An NCCL kernel. Its time includes waiting for other ranks."""
 
 
 class Distribution(Record, kw_only=True):
@@ -111,6 +113,8 @@ class GpuSummary(Record, kw_only=True):
     uuid: str | None
     name: str | None
     bus: str | None = None
+    number: int | None = None
+    """Its device number in the first report that used it."""
     ranks: list[int] = []
     kernels: list[KernelStats] = []
     memory: list[MemoryStats] = []

@@ -1,0 +1,101 @@
+"""From the files, folders and patterns that a user names to one file for each capture."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import GpuprofError, UsageError
+
+SUFFIXES = (".nsys-rep", ".qdrep", ".sqlite", ".qdstrm")
+"""Of files that differ only in these, the first is the one to read."""
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path
+    export: Path | None = None
+    """An export beside a report, and no older, to read if no nsys at hand can read the report."""
+
+
+def find_inputs(paths: Iterable[str | Path]) -> list[Input]:
+    """Folders are searched with their subfolders. A file that is named twice, or by a link, counts once."""
+    named = list(paths)
+    captures: dict[str, list[str]] = {}
+    for file in dict.fromkeys(file for path in named for file in _files(os.fspath(path))):
+        captures.setdefault(file.removesuffix(_suffix(file)), []).append(file)
+    if not captures:
+        where = ", ".join(map(str, named[:3]))
+        raise GpuprofError(f"There are no reports ({', '.join(SUFFIXES)}) in {where}.")
+    return [_choose(captures[stem]) for stem in sorted(captures, key=_natural_order)]
+
+
+def newer_report(export: Path) -> Path | None:
+    """The report beside an export, if it was written later, and so is not the one that was exported."""
+    reports = (export.with_suffix(suffix) for suffix in SUFFIXES[:2])
+    return next((report for report in reports if _is_newer(report, export)), None)
+
+
+def rank_in_name(path: Path) -> int | None:
+    """Only where the name says `rank`: nsys's default report1, report2 and so on do not follow the ranks."""
+    match = re.search(r"(?<![a-z])rank[-_.]?([0-9]{1,7})(?![0-9])", path.stem, re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def _files(name: str) -> Iterator[str]:
+    path = Path(name).expanduser()
+    # Windows shells leave patterns alone, and a quoted one avoids the limit on a command's length.
+    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    found = False
+    for match in matches:
+        found = True
+        if match.is_dir():
+            yield from _inside(match.resolve())
+        elif match is path or _suffix(match.name):
+            yield _real(match)
+    if not found:
+        raise UsageError(f"{name} does not exist.")
+
+
+def _inside(folder: Path) -> Iterator[str]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                if os.access(entry, os.R_OK | os.X_OK):
+                    yield from _inside(Path(entry))
+            elif _suffix(entry.name):
+                yield _real(Path(entry)) if entry.is_symlink() else entry.path
+
+
+def _real(file: Path) -> str:
+    """Where a link leads, unless that name has lost the ending, as in git-annex's store."""
+    target = Path(os.path.realpath(file))
+    return str(target if target.suffix == file.suffix else file.absolute())
+
+
+def _suffix(name: str) -> str:
+    return next((suffix for suffix in SUFFIXES if name.endswith(suffix)), "")
+
+
+def _choose(files: list[str]) -> Input:
+    if len(files) == 1:
+        return Input(Path(files[0]))
+    paths = sorted(
+        map(Path, files), key=lambda path: ("", *SUFFIXES).index(_suffix(path.name)) or len(SUFFIXES) + 1
+    )
+    if paths[0].suffix == ".sqlite" and _is_newer(paths[1], paths[0]):
+        return Input(paths[1])
+    exports = (path for path in paths[1:] if path.suffix == ".sqlite" and not _is_newer(paths[0], path))
+    return Input(paths[0], next(exports, None))
+
+
+def _is_newer(path: Path, other: Path) -> bool:
+    return path.exists() and other.exists() and path.stat().st_mtime > other.stat().st_mtime
+
+
+def _natural_order(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]

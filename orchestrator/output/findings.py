@@ -1,0 +1,89 @@
+"""Findings in the terminal. The same finding on 500 nodes is one entry with a node list."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from ClusterShell.NodeSet import NodeSet, NodeSetException
+from msgspec.structs import replace
+from rich.console import Console
+from rich.text import Text
+
+from orchestrator.records.finding import Finding
+from orchestrator.text import counted, number_ranges, printable
+
+STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+
+_LONGEST_LIST = 120
+_PLAIN_HOST = re.compile(r"[\w.-]+", re.ASCII)
+
+
+def node_list(hosts: Iterable[str]) -> str:
+    """`n[1-3,7]`, as Slurm takes it."""
+    names = sorted(set(hosts))
+    if len(names) > 1 and all(_PLAIN_HOST.fullmatch(name) for name in names):
+        try:
+            return str(NodeSet.fromlist(names, resolver=-1))
+        except NodeSetException:
+            pass
+    return ",".join(names)
+
+
+def grouped(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for those that differ only in host and ranks, the gravest first. Its host is a node list."""
+    alike = defaultdict(list)
+    for found in findings:
+        alike[found.code, found.severity, found.blame, found.evidence, found.fix].append(found)
+    merged = (
+        replace(
+            same[0],
+            host=node_list(found.host for found in same if found.host) or None,
+            ranks=sorted({rank for found in same for rank in found.ranks}),
+        )
+        for same in alike.values()
+    )
+    return sorted(merged, key=lambda found: list(STYLES).index(found.severity))
+
+
+def print_findings(console: Console, findings: Iterable[Finding], limit: int | None = None) -> None:
+    """With a limit, every code gets its turn before any gets a second, and the rest are counted."""
+    entries = grouped(findings)
+    shown = _fair_share(entries, limit) if limit else range(len(entries))
+    advised = set()
+    for found in (entries[index] for index in shown):
+        heading = Text.assemble((found.severity, STYLES[found.severity]), " ", (found.code, "bold"))
+        console.print(heading.append(printable(_where(found, shorten=limit is not None))))
+        _print_indented(console, found.evidence)
+        if found.fix not in advised:
+            _print_indented(console, f"Fix: {found.fix}", style="dim")
+            advised.add(found.fix)
+    if left := Counter(entries[index].code for index in sorted(set(range(len(entries))) - set(shown))):
+        console.print("Not shown: " + ", ".join(f"{count:,} {code}" for code, count in left.items()) + ".")
+
+
+def _fair_share(entries: list[Finding], limit: int) -> list[int]:
+    seen, turns = Counter[str](), []
+    for found in entries:
+        turns.append((found.severity == "info", seen[found.code]))
+        seen[found.code] += 1
+    return sorted(sorted(range(len(entries)), key=turns.__getitem__)[:limit])
+
+
+def _where(found: Finding, shorten: bool) -> str:
+    places = [found.host] if found.host else []
+    if found.ranks:
+        numbers = number_ranges(found.ranks)
+        if shorten and len(numbers) > _LONGEST_LIST:
+            places.append(counted(len(found.ranks), "rank"))
+        else:
+            places.append(f"rank{'s' if len(found.ranks) > 1 else ''} {numbers}")
+    if shorten and found.host and len(found.host) > _LONGEST_LIST:
+        places[0] = f"{found.host[:_LONGEST_LIST]}…"
+    blame = "" if found.severity == "info" else f" (blame: {found.blame})"
+    return (f" on {', '.join(places)}" if places else "") + blame
+
+
+def _print_indented(console: Console, text: str, style: str = "") -> None:
+    for line in Text(printable(text, keep="\n")).wrap(console, max(console.width - 2, 20)):
+        line.rstrip()
+        console.print(Text("  ") + line, style=style or None)

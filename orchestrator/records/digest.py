@@ -1,0 +1,106 @@
+"""A digest: one report, reduced to what merges exactly. It holds no environment and no command line."""
+
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.records import store
+from orchestrator.records.store import Record, Stored
+from orchestrator.records.summary import Activity, Metric, Utilisation
+
+CALL_COLUMNS = ("shard", "count", "total_ns", "min_ns", "max_ns")
+KERNEL_COLUMNS = (*CALL_COLUMNS, "threads")
+RANGE_COLUMNS = (*CALL_COLUMNS, "kernel_count", "kernel_ns")
+MEMORY_COLUMNS = (*CALL_COLUMNS, "size_bytes", "pageable_ns")
+
+
+class Gpu(msgspec.Struct, frozen=True, gc=False, kw_only=True):
+    number: int
+    uuid: str | None = None
+    name: str | None = None
+    bus: str | None = None
+
+
+class Table(Record):
+    """Named rows of integers. A name can repeat."""
+
+    names: list[str]
+    values: bytes
+    """Little-endian 64-bit integers, row by row. The first in a row is an index into the digest's shards."""
+    domains: list[str] = []
+    """For NVTX ranges: each row's domain, or an empty string."""
+
+
+class Trace(Record, kw_only=True):
+    """The evidence on whether one rank's CUDA trace is whole."""
+
+    kernels: int = 0
+    graphs: int = 0
+    """Launches of graphs whose kernels were not traced."""
+    transfers: int = 0
+    cuda_calls: int = 0
+    launch_calls: int = 0
+    captures_graphs: bool = False
+    """Then some launch calls only add a node to a graph, and run nothing."""
+    cuda_traced: bool | None = None
+    has_diagnostics: bool = True
+    stopped_early: bool = False
+    """Collection ended while the program ran."""
+    never_flushed: bool = False
+    """The program died with events still in its buffers."""
+    decode_error: str | None = None
+    loss: str | None = None
+    """nsys's own words, where it admits to dropping events."""
+    driver_warning: str | None = None
+    is_wsl: bool = False
+
+
+class Part(Record, kw_only=True):
+    """The processes of one rank. A report of `nsys profile mpirun` has several."""
+
+    rank: int | None
+    trace: Trace
+    kernel_ns: int = 0
+    utilisation: Utilisation | None = None
+
+
+class Shard(Record, kw_only=True):
+    """One part's work on one GPU, with the calls of the processes that mainly used that GPU."""
+
+    part: int
+    gpu: Gpu | None
+    start_ns: int = 0
+    activity: Activity | None = None
+    metrics: list[Metric] = []
+
+
+class Digest(Stored, kw_only=True):
+    host: str | None
+    start_utc_ns: int | None
+    world_size: int | None
+    parts: list[Part]
+    shards: list[Shard]
+    kernels: Table
+    durations: list[bytes]
+    """How often each kernel row took each duration: see `analysis.durations`."""
+    memory: Table
+    api: Table
+    mpi: Table
+    nvtx: Table
+
+
+_DECODER = msgspec.msgpack.Decoder(Digest)
+
+
+def write_digest(path: Path, digest: Digest) -> None:
+    store.write_bytes(path, zlib.compress(msgspec.msgpack.encode(digest)))
+
+
+def read_digest(path: Path) -> Digest:
+    try:
+        data = zlib.decompress(store.read_bytes(path))
+        store.check_version(path, msgspec.msgpack.decode(data, type=Stored).schema_version)
+        return _DECODER.decode(data)
+    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise store.UnreadableRecordError(f"{path} is damaged or is not a digest: {error}.") from error
