@@ -112,10 +112,8 @@ def _check_ranks(ledger: Ledger) -> None:
 def _name(paths: list[Path]) -> str:
     if len(paths) == 1:
         return paths[0].stem
-    return (
-        Path(os.path.commonprefix([f"{path.parent}{os.sep}" for path in paths]) + "_").parent.name
-        or "reports"
-    )
+    is_one_drive = len({path.anchor for path in paths}) == 1
+    return (is_one_drive and Path(os.path.commonpath(paths)).name) or "reports"
 
 
 def _storable(name: str) -> str:

@@ -38,7 +38,7 @@ def _launch_bound(summary: Summary, activity: Activity) -> Iterator[Finding]:
 
 def _pageable_copies(summary: Summary, activity: Activity) -> Iterator[Finding]:
     pageable_ns = sum(copies.pageable_ns for copies in summary.memory)
-    work_ns = sum(entry.total_ns for entry in (*summary.kernels, *summary.memory))
+    work_ns = sum(k.total_ns for k in summary.kernels) + sum(copies.total_ns for copies in summary.memory)
     if pageable_ns >= max(work_ns / 3, activity.span_ns / 20):
         main = max(summary.memory, key=lambda copies: copies.pageable_ns)
         yield finding(

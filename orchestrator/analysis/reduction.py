@@ -144,8 +144,8 @@ class _Reduction:
 
     def _read_metrics(self) -> dict[int, list[Metric]]:
         tally, metrics = Tally(), defaultdict(list)
-        for gpu, metric, value in events.metric_samples(self._tables):
-            tally.add(pair(gpu, metric), value)
+        for numbers, metric, value in events.metric_samples(self._tables):
+            tally.add(pair(numbers, metric), value)
         names = events.metric_names(self._tables)
         for key, (count, total, _, maximum) in zip(tally.keys.tolist(), tally.values.T.tolist(), strict=True):
             number, metric_id = divmod(key, 1 << 32)

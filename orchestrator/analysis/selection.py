@@ -54,9 +54,9 @@ def _with_places(summary: Summary, selection: Selection) -> Summary:
     gpus = [
         gpu
         for gpu in summary.gpus
-        if is_host(gpu.host) and any(map(is_rank, gpu.ranks or [None])) and _is_gpu(gpu, selection.gpu)
+        if is_host(gpu.host) and any(map(is_rank, _users(gpu))) and _is_gpu(gpu, selection.gpu)
     ]
-    users = {(gpu.host, rank) for gpu in gpus for rank in gpu.ranks or [None]}
+    users = {(gpu.host, rank) for gpu in gpus for rank in _users(gpu)}
     ranks = [
         row
         for row in summary.ranks
@@ -80,6 +80,10 @@ def _with_places(summary: Summary, selection: Selection) -> Summary:
             )
         ],
     )
+
+
+def _users(gpu: GpuSummary) -> list[int | None]:
+    return [*gpu.ranks] or [None]
 
 
 def _is_gpu(gpu: GpuSummary, wanted: str | None) -> bool:

@@ -108,10 +108,10 @@ def _stragglers(frames: Frames, table: pd.DataFrame) -> Iterator[Finding]:
     peers = table[~table["shard"].isin(slow.index)].groupby("name")[["total_ns", "count", "threads"]]
     usual = peers.median()[peers.size() * 2 >= len(each) - len(slow)]
     is_crowded = dict(zip(each.index, sharers > np.median(sharers), strict=True))
-    for shard, total_ns in slow["total_ns"].head(MOST_EXPLAINED).items():
+    for shard in slow.index[:MOST_EXPLAINED]:
         own = table[table["shard"] == shard].set_index("name")
-        ratio = total_ns / max(typical["total_ns"], 1)
-        yield _explained(frames, frames.workers[shard], ratio, own, usual, is_crowded[shard])  # type: ignore[call-overload]
+        ratio = slow["total_ns"][shard] / max(typical["total_ns"], 1)
+        yield _explained(frames, frames.workers[shard], ratio, own, usual, is_crowded[shard])
     if rest := [frames.workers[shard].row.rank for shard in slow.index[MOST_EXPLAINED:]]:
         evidence = (
             f"{counted(len(rest), 'more rank')} computed at least {SLOWER:g}× as long as the typical one."
@@ -123,7 +123,7 @@ def _explained(
     frames: Frames, worker: Worker, ratio: float, own: pd.DataFrame, usual: pd.DataFrame, is_crowded: bool
 ) -> Finding:
     usual = usual.reindex(own.index, fill_value=0)
-    worst = int((own["total_ns"] - usual["total_ns"]).idxmax())
+    worst = int(own.index[(own["total_ns"] - usual["total_ns"]).argmax()])
     blame, reason, fix = _cause(own, usual, worst, is_crowded)
     rank, gpu = worker.row.rank, worker.gpu
     device = f"GPU {gpu.uuid[:8] if gpu.uuid else gpu.bus or gpu.number}" if gpu else "its GPU"

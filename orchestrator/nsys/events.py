@@ -130,12 +130,10 @@ def ranges(tables: Tables, last_ns: int) -> Iterator[Ranges]:
         rows = np.flatnonzero(np.isin(kind, _RANGE_TYPES))
         names: dict[str, int] = {}
         index = np.array([names.setdefault(row_names[row], len(names)) for row in rows.tolist()], np.int64)
+        domains = {(int(pid[row]), int(domain[row])): row_names[row] for row in created}
         yield Ranges(
-            *(column[rows] for column in (start, end, pid, thread, np.maximum(domain, 0))),
-            name_index=index,
-            names=list(names),
-            domains={(int(pid[row]), int(domain[row])): row_names[row] for row in created},
-        )  # type: ignore[misc]
+            start[rows], end[rows], pid[rows], thread[rows], domain[rows].clip(0), index, list(names), domains
+        )
 
 
 def metric_samples(tables: Tables) -> Iterator[tuple[Ints, Ints, Ints]]:

@@ -1,5 +1,6 @@
 """Turning a stream into a report, and a report into tables."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,9 +14,16 @@ from orchestrator.text import version_tuple
 TIMEOUT_S = 3600.0
 
 _WANTED_TABLES = (
-    *(f"^CUPTI_ACTIVITY_KIND_{kind}$" for kind in ("KERNEL", "MEMCPY", "MEMSET", "RUNTIME", "GRAPH_TRACE")),
-    *("^StringIds$", "^NVTX_EVENTS$", "^DIAGNOSTIC_EVENT$", "^GPU_METRICS$"),
-    *("^MPI_", "^TARGET_INFO_", "^META_DATA_"),
+    *(f"CUPTI_ACTIVITY_KIND_{kind}" for kind in ("KERNEL", "MEMCPY", "MEMSET", "RUNTIME", "GRAPH_TRACE")),
+    *(
+        "StringIds",
+        "NVTX_EVENTS",
+        "DIAGNOSTIC_EVENT",
+        "GPU_METRICS",
+        "MPI_.*",
+        "TARGET_INFO_.*",
+        "META_DATA_.*",
+    ),
 )
 _ARROW_SIZES = range(1 << 20, 32 << 20)
 """Below this, starting pyarrow costs more than it saves. Above it, the Arrow exporter needs too much memory: it
@@ -55,17 +63,17 @@ def import_stream(nsys: Nsys, stream: Path, report: Path, env: Mapping[str, str]
     needs = f"Cannot import {stream.name}, recorded by nsys {version or 'of an unknown version'}"
     if not nsys.importer:
         raise ImporterError(f"{needs}: nsys {nsys.version} has no QdstrmImporter.")
-    with store.replacing(report) as temporary:
-        output = temporary.with_suffix(".nsys-rep")  # The importer adds this ending to any other.
-        command: list[str | Path] = [*nsys.container, nsys.importer, "-i", stream.absolute(), "-o", output]
-        try:
-            result = process.run(command, timeout_s=TIMEOUT_S, env=nsys.environment(env))
-            # After errors in some events it fails, and still writes a report that explains them.
-            if output.exists() and (result.ok or "succeeded with non-fatal errors" in result.output):
-                output.replace(temporary)
-                return
-        finally:
-            output.unlink(missing_ok=True)
+    # Beside the report, so that it can be renamed into place. The importer insists on this ending.
+    unfinished = report.absolute().with_name(f".{os.urandom(6).hex()}.nsys-rep")
+    command: list[str | Path] = [*nsys.container, nsys.importer, "-i", stream.absolute(), "-o", unfinished]
+    try:
+        result = process.run(command, timeout_s=TIMEOUT_S, env=nsys.environment(env))
+        # After errors in some events it fails, and still writes a report that explains them.
+        if unfinished.exists() and (result.ok or "Saved report file to" in result.output):
+            unfinished.replace(report)
+            return
+    finally:
+        unfinished.unlink(missing_ok=True)
     if fault := _fault_of_the_file(result):
         raise UnreadableReportError(f"Cannot import {stream.name}: {fault}.")
     raise ImporterError(f"{needs}, with the importer of {nsys.version}: {_complaint(result, env)}")

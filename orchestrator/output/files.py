@@ -20,7 +20,7 @@ from orchestrator.text import number_ranges, printable
 
 _BATCH_ROWS = 8192
 _ALWAYS_WRITTEN = ("kernels", "gpu_kernels", "ranks", "findings")
-_PER_GPU = {
+_PER_GPU: dict[str, type[store.Record]] = {
     "kernels": records.KernelStats,
     "memory": records.MemoryStats,
     "api": records.CallStats,

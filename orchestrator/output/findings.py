@@ -46,7 +46,7 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def print_findings(console: Console, findings: Iterable[Finding], limit: int | None = None) -> None:
-    """With a limit, every code gets its turn before any gets a second, and the rest are counted."""
+    """With a limit, every code gets its turn before any gets a second, and observations go without advice."""
     entries = grouped(findings)
     shown = _fair_share(entries, limit) if limit else range(len(entries))
     advised = set()
@@ -54,7 +54,7 @@ def print_findings(console: Console, findings: Iterable[Finding], limit: int | N
         heading = Text.assemble((found.severity, STYLES[found.severity]), " ", (found.code, "bold"))
         console.print(heading.append(printable(_where(found, shorten=limit is not None))))
         _print_indented(console, found.evidence)
-        if found.fix not in advised:
+        if found.fix not in advised and not (limit and found.severity == "info"):
             _print_indented(console, f"Fix: {found.fix}", style="dim")
             advised.add(found.fix)
     if left := Counter(entries[index].code for index in sorted(set(range(len(entries))) - set(shown))):

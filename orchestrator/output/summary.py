@@ -85,7 +85,7 @@ def _print_section(console: Console, listing: Listing, title: str | None = None,
 def _print_verdict(console: Console, summary: Summary) -> None:
     verdict, style = _verdict(summary)
     console.print(Text.assemble((printable(summary.name), "bold"), ": ", (printable(verdict), style)))
-    for line in (_extent(summary), *(_about_the_run(summary.run) if summary.run else ())):
+    for line in (*_extent(summary), *(_about_the_run(summary.run) if summary.run else ())):
         console.print(printable(line))
 
 
@@ -108,21 +108,19 @@ def _verdict(summary: Summary) -> tuple[str, str]:
     return "profiled", "bold green"
 
 
-def _extent(summary: Summary) -> str:
+def _extent(summary: Summary) -> Iterator[str]:
     states = Counter(rank.state for rank in summary.ranks)
     noun = "rank" if any(rank.rank is not None for rank in summary.ranks) else "report"
-    text = counted(len(summary.ranks), noun)
-    if set(states) - {"profiled"}:
-        text += f" ({', '.join(f'{count:,} {state}' for state, count in states.most_common())})"
-    if summary.nodes:
-        text += f" on {counted(len(summary.nodes), 'node')}"
+    where = f" on {counted(len(summary.nodes), 'node')}" if summary.nodes else ""
+    detail = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    yield f"{counted(len(summary.ranks), noun)}{where}{f': {detail}' if set(states) - {'profiled'} else ''}."
     if summary.kernels:
         launches = sum(kernel.count for kernel in summary.kernels)
         total = duration(sum(kernel.total_ns for kernel in summary.kernels))
-        text += f"; {launches:,} launch{'es' if launches > 1 else ''} of {counted(len(summary.kernels), 'kernel')}, {total} in all"
+        kinds = counted(len(summary.kernels), "kernel")
+        yield f"{launches:,} launch{'es' if launches > 1 else ''} of {kinds} took {total}."
     if summary.gc_ns:
-        text += f"; {duration(summary.gc_ns)} in Julia's GC"
-    return f"{text}."
+        yield f"Julia's garbage collector took {duration(summary.gc_ns)} over all ranks."
 
 
 def _about_the_run(run: RunInfo) -> Iterator[str]:
