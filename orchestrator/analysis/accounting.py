@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from orchestrator.analysis.combine import combine
-from orchestrator.analysis.frames import Capture, GroupBy
+from orchestrator.analysis.frames import Capture
 from orchestrator.errors import ExitCode
 from orchestrator.health.report_rules import Circumstances, judge
 from orchestrator.records.digest import Digest
 from orchestrator.records.finding import Finding, verdict_of
 from orchestrator.records.node import NodeStatus
-from orchestrator.records.summary import RankSummary, Summary
+from orchestrator.records.summary import GroupBy, RankSummary, Summary
 
 _SEVERITIES = ("error", "warning", "info")
 

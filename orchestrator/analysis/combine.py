@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from orchestrator.analysis import activity, observations, stragglers
-from orchestrator.analysis.frames import Capture, Frames, GroupBy, Rows, Worker, stack, totalled
+from orchestrator.analysis.frames import Capture, Frames, Rows, Worker, stack, totalled
 from orchestrator.analysis.spread import kernel_statistics
 from orchestrator.records.summary import (
     Activity,
     CallStats,
     Distribution,
     GpuSummary,
+    GroupBy,
     KernelStats,
     MemoryStats,
     Metric,

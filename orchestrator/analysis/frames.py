@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,7 @@ from orchestrator.analysis.columns import Numbering
 from orchestrator.nsys.tables import Ints
 from orchestrator.records import digest as digests
 from orchestrator.records.digest import Digest, Gpu, Shard, Table
-from orchestrator.records.summary import RankSummary
-
-GroupBy: TypeAlias = Literal["full", "base"]
+from orchestrator.records.summary import GroupBy, RankSummary
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -45,14 +45,15 @@ def fair_jobs() -> int:
 
 
 def in_parallel(
-    work: Callable[[T], R], items: Sequence[T], jobs: int | None, on_done: Callable[[int], None]
+    work: Callable[[T], R], items: Sequence[T], jobs: int | None, progress: Progress | None
 ) -> list[R]:
     """Threads are enough: nsys is a process of its own, and SQLite, numpy and zlib release the lock."""
     pool = ThreadPoolExecutor(jobs or fair_jobs())
     try:
         futures = [pool.submit(work, item) for item in items]
-        for done, _ in enumerate(as_completed(futures), 1):
-            on_done(done)
+        for done, _ in enumerate(chain([None], as_completed(futures))):
+            if progress:
+                progress(done, len(items))
         return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
@@ -130,37 +131,38 @@ def load_all(
     progress: Progress | None = None,
 ) -> list[Loaded]:
     """Each digest is cached as soon as it is made, so an interrupted merge resumes where it stopped."""
-    loaded = {source: _cached(source, cache) for source in inputs} if cache else dict.fromkeys(inputs)
-    wanted = [source for source, result in loaded.items() if result is None]
+    # The cache is read here, because threads would only fight over the interpreter.
+    cached = [_cached(source, cache) for source in inputs]
+    wanted = [source for source, result in zip(inputs, cached, strict=True) if result is None]
     profilers = Profilers(nsys)
 
-    def report(done: int) -> None:
+    def report(done: int, left: int) -> None:
         if progress:
-            progress(len(inputs) - len(wanted) + done, len(inputs))
+            progress(len(inputs) - left + done, len(inputs))
 
-    report(0)
-    made = in_parallel(lambda source: _load(source, profilers, cache, tmp), wanted, jobs, report)
+    fresh = iter(in_parallel(lambda source: load_one(source, profilers, cache, tmp), wanted, jobs, report))
     if cache and wanted:
         cache.prune()
-    fresh = iter(made)
-    return [result or next(fresh) for result in loaded.values()]
+    return [result or next(fresh) for result in cached]
 
 
-def _cached(source: Input, cache: Cache) -> Loaded | None:
+def _cached(source: Input, cache: Cache | None) -> Loaded | None:
     try:
-        digest = cache.get(cache.entry(source.path))
+        digest = cache.get(cache.entry(source.path)) if cache else None
     except OSError:
         return None
     return _read(source.path, digest) if digest else None
 
 
-def _load(source: Input, profilers: Profilers, cache: Cache | None, tmp: Path | None) -> Loaded:
+def load_one(source: Input, profilers: Profilers, cache: Cache | None, tmp: Path | None) -> Loaded:
+    if known := _cached(source, cache):
+        return known
     try:
         entry = cache.entry(source.path) if cache else None  # Before reading, in case the file still grows.
         digest = profilers.digest(source.path, tmp)
     except (NsysError, OSError) as error:
         if source.export and isinstance(error, NoNsysError | export.ReportTooNewError):
-            return _load(Input(source.export), profilers, cache, tmp)
+            return load_one(Input(source.export), profilers, cache, tmp)
         return Loaded(source.path, None, [failure(source.path, error)])
     if cache and entry:
         cache.put(entry, digest)

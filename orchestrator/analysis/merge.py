@@ -7,13 +7,12 @@ from pathlib import Path
 
 from orchestrator.analysis.accounting import Ledger
 from orchestrator.analysis.cache import Cache
-from orchestrator.analysis.frames import GroupBy
 from orchestrator.analysis.inputs import find_inputs, rank_in_name
 from orchestrator.analysis.loading import Loaded, Progress, load_all
 from orchestrator.errors import ExitCode
 from orchestrator.health.catalogue import finding
 from orchestrator.health.report_rules import Circumstances
-from orchestrator.records.summary import RankSummary, Summary
+from orchestrator.records.summary import GroupBy, RankSummary, Summary
 from orchestrator.text import counted
 
 MOST_MISSING_ROWS = 100_000

@@ -9,7 +9,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from orchestrator.analysis.accounting import Ledger
-from orchestrator.analysis.frames import GroupBy
 from orchestrator.analysis.loading import Loaded, Profilers, Progress, failure, in_parallel
 from orchestrator.errors import ExitCode
 from orchestrator.health.catalogue import finding
@@ -22,7 +21,7 @@ from orchestrator.records.finding import Finding, verdict_of
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.node import NodeReport
 from orchestrator.records.run import ExpectedRank, Journal, RankRecord
-from orchestrator.records.summary import RankSummary, Summary
+from orchestrator.records.summary import GroupBy, RankSummary, Summary
 
 R = TypeVar("R", bound=store.Stored)
 
@@ -38,14 +37,7 @@ class _Rank:
     node: NodeReport | None
 
 
-def summarise_run(
-    folder: RunFolder,
-    *,
-    nsys: str | None = None,
-    group_by: GroupBy | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> Summary:
+def summarise_run(folder: RunFolder, *, nsys: str | None = None, group_by: GroupBy | None = None) -> Summary:
     """List every expected rank, and digest the reports and streams that the nodes left undone.
 
     `nsys` is the one to try first. A path from the folder itself is never run.
@@ -54,7 +46,7 @@ def summarise_run(
     reports = (_if_readable(path, NodeReport) for path in sorted(folder.nodes.glob("*.json")))
     nodes = {report.status.host: report for report in reports if report}
     ranks = [_rank(folder, expected, nodes) for expected in journal.ranks]
-    loaded = _digests(folder, [rank.number for rank in ranks if rank.chosen], Profilers(nsys), jobs, progress)
+    loaded = _digests(folder, [rank.number for rank in ranks if rank.chosen], nsys)
     ledger = Ledger(journal.expects_kernels, findings=list(journal.findings))
     for host, node in nodes.items():
         ledger.findings += [replace(found, host=found.host or host) for found in node.findings]
@@ -73,6 +65,13 @@ def summarise_run(
     return summary
 
 
+def digest_leftovers(folder: RunFolder, *, jobs: int | None = None, progress: Progress | None = None) -> None:
+    """The slow part of `summarise_run`, for a caller that wants to watch it."""
+    expected = store.read(folder.journal, Journal).ranks
+    ranks = [rank.rank for rank in expected if rank.chosen and not folder.digest(rank.rank).exists()]
+    _from_reports(folder, ranks, None, jobs, progress)
+
+
 def _if_readable(path: Path, kind: type[R]) -> R | None:
     """A node that died, or whose disk was full, can leave nothing or half a file."""
     try:
@@ -87,23 +86,25 @@ def _rank(folder: RunFolder, expected: ExpectedRank, nodes: dict[str, NodeReport
     return _Rank(expected.rank, expected.chosen, host, record, nodes.get(host or ""))
 
 
-def _digests(
-    folder: RunFolder, ranks: list[int], profilers: Profilers, jobs: int | None, progress: Progress | None
-) -> dict[int, Loaded]:
-    loaded, leftover = {}, []
+def _digests(folder: RunFolder, ranks: list[int], nsys: str | None) -> dict[int, Loaded]:
+    loaded = {}
     for rank in ranks:
-        try:
+        with suppress(store.UnreadableRecordError):
             loaded[rank] = Loaded(folder.report(rank), read_digest(folder.digest(rank)))
-        except store.UnreadableRecordError:
-            if folder.report(rank).exists() or folder.stream(rank).exists():
-                leftover.append(rank)
+    return loaded | _from_reports(folder, [rank for rank in ranks if rank not in loaded], nsys)
 
-    def report(done: int) -> None:
-        if progress:
-            progress(done, len(leftover))
 
-    made = in_parallel(lambda rank: _digest_leftover(folder, rank, profilers), leftover, jobs, report)
-    return loaded | dict(zip(leftover, made, strict=True))
+def _from_reports(
+    folder: RunFolder,
+    ranks: list[int],
+    nsys: str | None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> dict[int, Loaded]:
+    present = [rank for rank in ranks if folder.report(rank).exists() or folder.stream(rank).exists()]
+    profilers = Profilers(nsys)
+    made = in_parallel(lambda rank: _digest_leftover(folder, rank, profilers), present, jobs, progress)
+    return dict(zip(present, made, strict=True))
 
 
 def _digest_leftover(folder: RunFolder, rank: int, profilers: Profilers) -> Loaded:

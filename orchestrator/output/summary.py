@@ -16,6 +16,7 @@ from orchestrator.records.units import duration
 from orchestrator.text import counted, printable
 
 TOP = 8
+TOP_OF_ONE_TABLE = 30
 MOST_FINDINGS = 5
 
 _ENDINGS = {

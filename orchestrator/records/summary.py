@@ -7,6 +7,7 @@ from orchestrator.records.node import NodeStatus
 from orchestrator.records.run import RunInfo
 from orchestrator.records.store import Record, Stored
 
+GroupBy = Literal["full", "base"]
 RankState = Literal["profiled", "partial", "missing", "skipped"]
 
 
