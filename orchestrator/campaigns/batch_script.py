@@ -87,7 +87,9 @@ def from_batch_script(script: str) -> Draft:
         if not words:
             continue
         if line.startswith("#SBATCH"):
-            _take_directive(found, line, words)
+            for index in (index for index, word in enumerate(words) if word.startswith("-")):
+                value = [word for word in words[index + 1 : index + 2] if not word.startswith("-")]
+                _take_directive(found, [words[index], *value])
         elif words[:2] in (["module", "load"], ["module", "add"]) and not re.search(r"[$`;&|>]", line):
             found.modules += words[2:]
         elif re.fullmatch(r"export \w+=[^$`]*", line) and all("=" in word for word in words[1:]):
@@ -112,13 +114,13 @@ def _from_word(line: str, index: int) -> str:
     return line[[word.start() for word in words][index] :]
 
 
-def _take_directive(found: Draft, line: str, words: list[str]) -> None:
+def _take_directive(found: Draft, words: list[str]) -> None:
     name, value = _option(words)
     if name == "job-name":
         found.name = value
     elif name in _RESOURCES or (name == "gres" and re.fullmatch(r"gpu(:[\w.-]+)?:\d+", value)):
         found.resources[name] = value
     elif name in ("", "output", "error", "array", "signal", "wrap", "gpus"):
-        found.left_out.append(line)
+        found.left_out.append(f"#SBATCH {shlex.join(words)}")
     else:
         found.sbatch.append(f"--{name}={value}" if value else f"--{name}")

@@ -73,21 +73,18 @@ def prepare(command: Sequence[str], site: Site, job: Job | None, base: Mapping[s
     held_back: list[str] = []
     if profiler:
         env, held_back = compose.without_secrets(env, site, subject)
-    private = launch.env | _preload(site, env)
-    workload_env = env | private
+    changes = launch.env | _preload(site, env)
+    workload_env = env | changes
 
-    # The libraries go to Julia alone. Older releases of ncu follow only the process that they start.
-    start = position(words) or 0
-    if (site.container or (start and profiler != "ncu")) and private and sys.platform != "win32":
-        chosen = {name: value for name, value in private.items() if site.container or name.startswith("LD_")}
-        words[start:start] = ["env", *(f"{name}={value}" for name, value in chosen.items())] if chosen else []
-        env |= {name: value for name, value in private.items() if name not in chosen}
+    # Julia's libraries go to Julia alone, except under ncu, whose older releases follow no other process.
+    if (start := position(words)) and profiler != "ncu" and "LD_LIBRARY_PATH" in changes:
+        words[start:start] = ["env", f"LD_LIBRARY_PATH={changes.pop('LD_LIBRARY_PATH')}"]
+    if site.container:
+        container = [expand_path(word, env) for word in site.container]
+        words = [*container, "env", *(f"{name}={value}" for name, value in changes.items()), *words]
     else:
-        env = workload_env
-    container = [expand_path(word, env) for word in site.container]
-    return Session(
-        command=[*container, *words], env=env, workload_env=workload_env, launch=launch, held_back=held_back
-    )
+        env = env | changes
+    return Session(command=words, env=env, workload_env=workload_env, launch=launch, held_back=held_back)
 
 
 def _subject(command: list[str], job: Job | None) -> Job:

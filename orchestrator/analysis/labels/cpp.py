@@ -70,6 +70,7 @@ def _template_arguments(arguments: str) -> str:
             r"lambda\((?:const )?((?:\w+::)*(?:float|double|Half|BFloat16))\b", r"\1 (", arguments
         )
     arguments = arguments.replace("::functor<", "<")  # Thrust names these by their namespace.
+    arguments = re.sub(r"::(?=[\[{]lambda)", " ", arguments)
     for _ in range(_DEEPEST_PARENTHESES):
         arguments = _INNERMOST_PARENTHESES.sub(" ", arguments)
     return arguments

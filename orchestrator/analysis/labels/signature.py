@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 _NOISE = re.compile(
-    r"<unnamed>::|\(anonymous namespace\)::|\(instance \d+\)|::operator ?\(\)"
+    r"<unnamed>::|\(anonymous namespace\)::|(?<=\()instance |::operator ?\(\)"
     r"|\((?:unsigned )?(?:int|long(?: long)?|short|char|bool)\)(?=-?\d)"
 )
 _MANGLED = re.compile(r"_Z(\d{1,4})")
@@ -23,7 +23,7 @@ class Term:
 
 
 def without_noise(name: str) -> str:
-    """The name without anonymous namespaces, lambda numbers and the casts on template values."""
+    """The name without anonymous namespaces, call operators and the casts on template values."""
     return _NOISE.sub("", name)
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator.environment import process
 from orchestrator.spec.job import Job
+from orchestrator.spec.values import expand_path
 from orchestrator.workloads.base import Context
 from orchestrator.workloads.julia import installation, invocation, packages
 from orchestrator.workloads.julia.installation import Installation, NoAnswerError
@@ -14,6 +15,7 @@ from orchestrator.workloads.julia.invocation import Invocation
 from orchestrator.workloads.julia.packages import Packages
 
 _CUDA_AWARE_SWITCHES = ("MPICH_GPU_SUPPORT_ENABLED", "MV2_USE_CUDA", "PSP_CUDA", "OMPI_MCA_opal_cuda_support")
+_NOT_ASKED = "<Julia's lib/julia, asked for on the node>"
 _YES = ("1", "true")
 
 
@@ -41,17 +43,14 @@ def gather(context: Context, command: Sequence[str]) -> Facts:
     env = {**context.env, **invocation.assignments(command)}
     julia, workdir = invocation.parse(command), Path(context.job.workload.workdir)
     # A dry run must not pull or start an image on the login node.
-    container = () if context.dry_run else context.site.container
-    problem = library_dir = None
+    container = () if context.dry_run else [expand_path(word, env) for word in context.site.container]
     try:
-        if context.dry_run and context.site.container:
-            raise NoAnswerError
-        found = installation.ask(julia, env, workdir, container)
-        library_dir = found.library_dir
+        found, problem = installation.ask(julia, env, workdir, container), None
     except NoAnswerError as error:
         project = workdir / (julia.project or env.get("JULIA_PROJECT", "@")).replace("@.", ".")
-        found = Installation("", "<Julia's lib/julia, asked for on the node>", (project,))
-        library_dir, problem = (found.library_dir, None) if context.dry_run else (None, str(error))
+        found, problem = Installation("", _NOT_ASKED, (project,)), None if context.dry_run else str(error)
+    if context.site.container and not container:
+        found = replace(found, library_dir=_NOT_ASKED)
     used = packages.read(found.load_path, found.version)
     library_path = installation.library_path(env, container)
     return Facts(
@@ -59,7 +58,7 @@ def gather(context: Context, command: Sequence[str]) -> Facts:
         env=env,
         nsys_path=context.nsys_path,
         julia=julia,
-        library_dir=library_dir,
+        library_dir=None if problem else found.library_dir,
         library_path=library_path,
         problem=problem,
         packages=used,

@@ -60,6 +60,15 @@ def assignments(command: Sequence[str]) -> dict[str, str]:
     return dict(word.split("=", 1) for word in before if re.match(r"[A-Za-z_]\w*=", word))
 
 
+def reassigned(command: Sequence[str], variables: Mapping[str, str]) -> list[str]:
+    """The command with new values for those variables that it sets itself, and would otherwise undo."""
+    start = position(command) or 0
+    own = {
+        f"{name}={old}": f"{name}={variables.get(name, old)}" for name, old in assignments(command).items()
+    }
+    return [*(own.get(word, word) for word in command[:start]), *command[start:]]
+
+
 def parse(command: Sequence[str]) -> Invocation:
     """A command that hides julia, such as a shell script, is taken to start the one on PATH."""
     if (start := position(command)) is None:
@@ -80,7 +89,12 @@ def parse(command: Sequence[str]) -> Invocation:
 def command_of(workload: Workload, env: Mapping[str, str]) -> list[str]:
     """The ranks' command, with `~` and `$NAME` in its paths expanded from `env`."""
     if workload.command:
-        return [*workload.command, *workload.args]
+        program, *arguments = workload.command
+        return [
+            expand_path(program, env) if program.startswith(("~", "$")) else program,
+            *arguments,
+            *workload.args,
+        ]
     options = {
         "project": workload.project and expand_path(workload.project, env),
         "threads": workload.threads,
@@ -88,11 +102,11 @@ def command_of(workload: Workload, env: Mapping[str, str]) -> list[str]:
     }
     if workload.script:
         script = expand_path(workload.script, env)
-        program = ["--", script] if script.startswith("-") else [script]
+        source = ["--", script] if script.startswith("-") else [script]
     else:
-        program = ["-e", workload.expression or "", *(["--"] if workload.args else [])]
+        source = ["-e", workload.expression or "", *(["--"] if workload.args else [])]
     flags = [f"--{name}={value}" for name, value in options.items() if value]
-    return [*_executable(workload, env), *flags, *program, *workload.args]
+    return [*_executable(workload, env), *flags, *source, *workload.args]
 
 
 def _executable(workload: Workload, env: Mapping[str, str]) -> list[str]:

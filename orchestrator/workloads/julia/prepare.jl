@@ -1,7 +1,7 @@
 # Install and precompile the active project. gpuprof runs this once, so that the ranks need not race to.
 
 const NO_NETWORK = r"could not (download|resolve|connect)|failed to (clone|connect|resolve)|unable to (automatically )?(download|install)|network is unreachable|timed out|RequestError"i
-const NEEDS_DOWNLOAD = Regex("regist|no known versions|" * NO_NETWORK.pattern, "i")
+const NEEDS_DOWNLOAD = Regex("no registries|to be registered|no known versions|" * NO_NETWORK.pattern, "i")
 
 function stop(message)
     println(stderr, "gpuprof: ", message)
