@@ -1,11 +1,16 @@
 """Arguments and habits that commands share."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from orchestrator.errors import ExitCode
 from orchestrator.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.campaigns.follow import Status
+    from orchestrator.records.folder import RunFolder
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help='A run id, a run folder or "latest".')]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
@@ -32,3 +37,27 @@ def print_json(result: object) -> None:
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
     print(printable(message, keep="\n"), file=sys.stderr, flush=True)
+
+
+def follow(folder: "RunFolder") -> "Status":
+    """Wait with live progress. Ctrl-C stops local work, keeping its results, and leaves Slurm's to run on."""
+    from orchestrator.campaigns import follow as following
+    from orchestrator.output.progress import progress_line
+
+    while True:
+        try:
+            with progress_line() as show:
+                status = following.wait(folder, lambda current: show(current.progress))
+        except KeyboardInterrupt:
+            run_id = folder.state().id
+            if not following.is_local(folder) or folder.cancel_request.exists():
+                note(f'{run_id} goes on. Follow it with "gpuprof wait", or stop it with "gpuprof cancel".')
+                raise typer.Exit(130) from None
+            note("Stopping, and saving what has been recorded. Press Ctrl-C again to leave it at that.")
+            following.cancel(folder)
+            continue
+        if status.reason:
+            note(f"gpuprof: {status.reason}")
+        if status.state == "lost" or (status.ending, status.exit_code) == ("lost", ExitCode.FAILED):
+            raise typer.Exit(following.exit_code_of(status))
+        return status

@@ -1,5 +1,246 @@
 """Commands that start and follow runs."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
 import typer
 
+from orchestrator.cli.common import Json, Run, Settings, SiteName, follow, note, print_json
+from orchestrator.errors import UsageError
+from orchestrator.text import counted, printable
+
+if TYPE_CHECKING:
+    from orchestrator.campaigns.follow import Status
+    from orchestrator.records.folder import RunFolder
+    from orchestrator.spec.job import Job
+    from orchestrator.spec.site import Site
+
 app = typer.Typer()
+
+
+@app.command()
+def submit(
+    spec: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job spec.")],
+    site: SiteName = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. It must be new or empty.")
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the run, and show its summary.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
+    ] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Use the allocation of this salloc or batch script, and wait.")
+    ] = False,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Profile a job.
+
+    \b
+    Example:
+      gpuprof submit job.yaml --site slurm --set resources.nodes=4 --wait
+    """
+    from orchestrator.campaigns import follow as following
+    from orchestrator.campaigns import submit as submitting
+    from orchestrator.spec.load import load_job, load_site
+
+    job, place = load_job(spec, settings or []), load_site(site)
+    if dry_run:
+        _print_dry_run(job, place, out, here, as_json)
+        return
+    folder = submitting.submit(job, place, out, here)
+    if names := submitting.held_back(job, place):
+        note(f"Held back as credentials (pass one on with pass_env): {', '.join(names)}")
+    if not as_json:
+        print(folder.state().id, flush=True)
+    note(f"Run folder: {folder.path}")
+    if wait or here:
+        _show_when_over(folder, as_json)
+    if as_json:
+        print_json(following.status(folder))
+
+
+def _print_dry_run(job: "Job", site: "Site", out: Path | None, here: bool, as_json: bool) -> None:
+    from orchestrator.campaigns import dry_run, run
+
+    if job.is_sweep:
+        from orchestrator.campaigns import sweep
+
+        text = sweep.describe(job, site)
+        result: object = {"schema_version": 1, "sweep": text}
+    else:
+        result = preview = dry_run.preview(run.make_plan(job, site, here=here), out)
+        text = dry_run.as_text(preview)
+    if as_json:
+        print_json(result)
+    else:
+        print(text)
+
+
+def _show_when_over(folder: "RunFolder", as_json: bool) -> NoReturn:
+    from orchestrator.cli.results import show
+
+    status = follow(folder)
+    if status.kind == "run" or status.ending != "cancelled":
+        show(str(folder.path), as_json=as_json)
+    raise typer.Exit(status.exit_code or 0)
+
+
+@app.command()
+def status(run: Run = "latest", as_json: Json = False) -> None:
+    """Tell how far a run has come.
+
+    \b
+    Example:
+      gpuprof status latest
+    """
+    from orchestrator.campaigns import follow as following
+
+    _print_status(following.status(_submitted(run)), as_json)
+
+
+def _print_status(current: "Status", as_json: bool) -> None:
+    if as_json:
+        print_json(current)
+        return
+    rows = {"Run": current.id, "State": current.progress, "Job": current.job_id, "Folder": current.folder}
+    rows["Note"] = current.reason if current.is_over else None
+    print("\n".join(f"{key:<7} {printable(value)}" for key, value in rows.items() if value))
+
+
+@app.command()
+def wait(run: Run, as_json: Json = False) -> None:
+    """Wait for a run, show its summary, and exit with its code.
+
+    \b
+    Example:
+      gpuprof wait latest
+    """
+    _show_when_over(_submitted(run), as_json)
+
+
+@app.command()
+def cancel(run: Run, as_json: Json = False) -> None:
+    """Stop a run, keeping all that it has recorded.
+
+    \b
+    Example:
+      gpuprof cancel latest && gpuprof wait latest
+    """
+    from orchestrator.campaigns import follow as following
+
+    current = following.cancel(_submitted(run))
+    if not current.is_over:
+        note(f'The run is saving its profile. "gpuprof wait {current.id}" shows the summary.')
+    _print_status(current, as_json)
+
+
+@app.command()
+def logs(
+    run: Run,
+    rank: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only this rank's output, whole.")
+    ] = None,
+    nsys: Annotated[bool, typer.Option("--nsys", help="What nsys printed, in place of the program.")] = False,
+    build: Annotated[bool, typer.Option("--build", help="The output of the build.")] = False,
+    driver: Annotated[
+        bool, typer.Option("--driver", help="The output of gpuprof and of the launcher.")
+    ] = False,
+    tail: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the last N lines of each.")
+    ] = None,
+) -> None:
+    """Print what the ranks wrote.
+
+    \b
+    Example:
+      gpuprof logs latest --rank 3 --tail 20
+    """
+    from orchestrator.output.logs import print_logs
+
+    folder = _submitted(run)
+    state = folder.state()
+    if rank is not None and rank >= state.total:
+        raise UsageError(f"There is no rank {rank}: the run has {counted(state.total, 'rank')}.")
+    ranks = range(state.total) if rank is None else [rank]
+    paths = [(folder.nsys_log if nsys else folder.rank_log)(number) for number in ranks]
+    drivers = [folder.driver_log, folder.launcher_log]
+    if build or driver:
+        paths = [folder.build_log] * build + drivers * driver
+    elif rank is None and not any(map(Path.exists, paths)):
+        paths = [folder.build_log, *drivers]
+    if not print_logs(paths, tail):
+        note("There is no such output yet.")
+
+
+@app.command()
+def runs(
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List your runs, the newest first.
+
+    \b
+    Example:
+      gpuprof runs --limit 5
+    """
+    from orchestrator.campaigns import follow as following
+    from orchestrator.records import index
+
+    listed = following.statuses(list(index.known().values())[:limit])
+    if as_json:
+        print_json(listed)
+        return
+    width = max((len(each.id) for each in listed), default=0)
+    for each in listed:
+        print(printable(f"{each.id:<{width}}  {each.progress}"))
+    if not listed:
+        note('There are no runs yet. Start one with "gpuprof submit JOB.yaml".')
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 90d.")] = "30d",
+    keep: Annotated[int, typer.Option(min=0, metavar="N", help="Spare the N newest runs of each name.")] = 0,
+    reports_only: Annotated[
+        bool, typer.Option("--reports-only", help="Keep summaries, digests and logs.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+) -> None:
+    """List old runs and, once you agree, delete them. History stays.
+
+    \b
+    Example:
+      gpuprof prune --older-than 60d --reports-only
+    """
+    import sys
+
+    from orchestrator.campaigns import prune as pruning
+    from orchestrator.spec.values import parse_time
+
+    try:
+        age_s = parse_time(older_than, bare_unit_s=86400)
+    except ValueError as error:
+        raise UsageError(f"--older-than: {error}.") from None
+    going = pruning.removals(age_s, keep, reports_only)
+    for removal in going:
+        what = removal.paths[0] if removal.is_whole_run else f"the raw reports of {removal.id}"
+        print(printable(f"{removal.size_bytes / 1e6:10,.1f} MB  {what}"))
+    if not going:
+        note("Nothing is old enough to prune.")
+    elif yes or (sys.stdin.isatty() and typer.confirm("Delete these?")):
+        for removal in going:
+            pruning.remove(removal)
+        note(f"Freed {sum(removal.size_bytes for removal in going) / 1e6:,.1f} MB.")
+    else:
+        note("Nothing was deleted. Add --yes to delete these.")
+
+
+def _submitted(run: str) -> "RunFolder":
+    from orchestrator.records import index
+
+    folder = index.find(run)
+    if not folder.exists():
+        raise UsageError(f'{folder.path} holds the result of a merge, not a run. Use "gpuprof show".')
+    return folder

@@ -78,13 +78,6 @@ def profile_options(
     return _overridden(ours, users)
 
 
-def unknown_options(nsys: Nsys, env: Mapping[str, str], words: Sequence[str]) -> list[str]:
-    """Those of the user's options that this nsys would refuse. It accepts the start of a name."""
-    known = nsys.options("profile", env)
-    names = map(name_of, normalised(words))
-    return [name for name in names if known and not any(option.startswith(name) for option in known)]
-
-
 def metrics_option(nsys: Nsys | None, env: Mapping[str, str], device: str) -> str:
     """Sample the counters of `device`, which is also all that CUDA_VISIBLE_DEVICES will hold for this nsys."""
     text = nsys.help("profile", env) if nsys else "--gpu-metrics-devices cuda-visible"
@@ -96,7 +89,7 @@ def split_for_collector(
     nsys: Nsys | None, env: Mapping[str, str], options: Sequence[str]
 ) -> tuple[list[str], list[str]] | None:
     """The options for `nsys start` and for `nsys launch`, or None if only `nsys profile` takes one of them."""
-    for_start, for_launch = [], []
+    taken: dict[str, list[str]] = {"start": [], "launch": []}
     for option in options:
         name = name_of(option)
         # Some versions list these under both verbs, but heed them only in `start`.
@@ -108,8 +101,8 @@ def split_for_collector(
             takers = [verb for verb in takers if name in nsys.options(verb, env)]
         if not takers or name in ("--delay", "--duration", "--start-later"):
             return None
-        (for_start if takers[0] == "start" else for_launch).append(option)
-    return for_start, for_launch
+        taken[takers[0]].append(option)
+    return taken["start"], taken["launch"]
 
 
 def _window(profile: "Profile") -> list[str]:

@@ -1,10 +1,11 @@
-"""Progress through many reports, on standard error."""
+"""Progress, on standard error."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from orchestrator.output.console import console
+from orchestrator.text import printable
 
 _LINE_EVERY_S = 10.0
 
@@ -28,5 +29,28 @@ def reading_reports() -> Iterator[Callable[[int, int], None]]:
         if total > max(done, 1) and time.monotonic() >= next_line:
             next_line = time.monotonic() + _LINE_EVERY_S
             errors.print(f"Reading reports: {done:,} of {total:,} done")
+
+    yield tell
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """One line that is redrawn in a terminal. In a log, a line for each change."""
+    errors = console(stderr=True)
+    if errors.is_terminal:
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+        with Progress(*columns, console=errors, transient=True) as spinner:
+            task = spinner.add_task("", total=None)
+            yield lambda line: spinner.update(task, description=printable(line))
+        return
+    shown = ""
+
+    def tell(line: str) -> None:
+        nonlocal shown
+        if line != shown:
+            shown = line
+            errors.print(printable(line))
 
     yield tell

@@ -30,6 +30,11 @@ class RunFolder:
         return self.path / "plan.json"
 
     @property
+    def private_plan(self) -> Path:
+        """The plan with its credentials, where plan.json has some masked."""
+        return self.private / "plan.json"
+
+    @property
     def journal(self) -> Path:
         return self.path / "journal.json"
 
@@ -54,6 +59,10 @@ class RunFolder:
         return self.logs / "build.log"
 
     @property
+    def launcher_log(self) -> Path:
+        return self.logs / "launcher.log"
+
+    @property
     def reports(self) -> Path:
         return self.path / "reports"
 
@@ -73,6 +82,11 @@ class RunFolder:
     def private(self) -> Path:
         """What the processes of a job hand to each other. It can hold credentials, and goes when the job ends."""
         return self.path / "private"
+
+    @property
+    def reserve(self) -> Path:
+        """Takes up room until the reports are in, so that digests and a summary fit even if they fill the disk."""
+        return self.private / "reserve"
 
     def rank_log(self, rank: int) -> Path:
         return self.logs / f"rank{rank}.log"

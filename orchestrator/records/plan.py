@@ -1,11 +1,11 @@
 """The plan: a job spec and a site, resolved, and all that the driver is given."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from orchestrator.records import store
-from orchestrator.records.folder import RunFolder
 from orchestrator.spec.job import Job
 from orchestrator.spec.site import Site
 
@@ -25,14 +25,17 @@ class Plan(BaseModel):
     record_history: bool = True
     """False for the runs of a sweep, which records its repeats together."""
     held_back: list[str] = []
-    excluded: list[str] = []
-    """Nodes that an audit or an earlier attempt found broken."""
+    excluded: dict[str, str] = {}
+    """Nodes that an audit or an earlier attempt found broken, and what was wrong with each."""
     attempt: int = 1
+    here: bool = False
+    """The driver runs in an allocation that the user already holds."""
     git_commit: str | None = None
     git_dirty: bool | None = None
 
-    def save(self, folder: RunFolder) -> None:
-        store.write_text(folder.plan, self.model_dump_json(indent=2))
+    def data(self) -> dict[str, Any]:
+        """Only what was given, because some keys mean more when they are set than their default does."""
+        return {"schema_version": self.schema_version} | self.model_dump(mode="json", exclude_unset=True)
 
     @staticmethod
     def load(path: Path) -> "Plan":

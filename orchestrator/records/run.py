@@ -37,7 +37,7 @@ class Submission(Stored, kw_only=True):
 
 
 class RankRecord(Stored, kw_only=True):
-    """What happened to one rank. Times are on its node's clock."""
+    """What happened to one rank. Times are on its node's clock, or else the file server's."""
 
     rank: int
     host: str

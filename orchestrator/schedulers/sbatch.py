@@ -11,6 +11,7 @@ from typing import Any
 
 import submitit
 
+from orchestrator.environment.process import own_python
 from orchestrator.errors import UsageError
 from orchestrator.schedulers.base import Request
 from orchestrator.schedulers.slurm_commands import PAUSES_S, BusyError, SlurmError, ask, once, rows
@@ -98,10 +99,10 @@ class _Executor(submitit.SlurmExecutor):
         # Slurm expands % in the log's path and drops backslashes, and submitit expands % in its folder.
         if re.search(r"[%\\]", str(request.log)):
             raise UsageError(f"Slurm cannot write to {request.log.parent}: choose a folder without % or \\.")
-        python = request.command[: request.command.index("-m")] if "-m" in request.command else None
+        python = request.command[: request.command.index("-m")] if "-m" in request.command else own_python()
         self._request = request
         self._token = os.urandom(4).hex()
-        super().__init__(request.log.parent / "submitit", python=python and f"exec {shlex.join(python)}")
+        super().__init__(request.log.parent / "submitit", python=f"exec {shlex.join(python)}")
 
     @classmethod
     def affinity(cls) -> int:

@@ -36,6 +36,8 @@ FIX_NAMES = (
     "mpi-impl",
     "mpi-rank-subset",
     "nvtx-any-string",
+    "srun-mpi",
+    "survive-preemption",
 )
 _TRACES = """cuda cuda-hw cuda-sw nvtx mpi osrt nccl ucx oshmem openacc openmp cublas cublas-verbose cudnn
     cusolver cusolver-verbose cusparse cusparse-verbose cudla nvvideo opengl opengl-annotations vulkan

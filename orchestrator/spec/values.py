@@ -46,6 +46,10 @@ def format_time(seconds: float) -> str:
     return f"{f'{days}-' if days else ''}{hour:02}:{minute:02}:{second:02}"
 
 
+def variables_in(text: str) -> list[str]:
+    return [braced or bare for braced, bare in _VARIABLE.findall(text)]
+
+
 def expand_path(text: str, variables: Mapping[str, str]) -> str:
     """Replace a leading `~` and each `$NAME` or `${NAME}`. Nothing else is special."""
 

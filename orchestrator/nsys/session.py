@@ -1,0 +1,46 @@
+"""The commands that record one program in a named session, and what they leave behind."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.records.store import Record
+
+_SESSION = "gpuprof"
+"""Sessions are listed for each TMPDIR, and every recording has its own."""
+_OUTPUT = "report"
+
+
+class Session(Record, kw_only=True):
+    tmp: str
+    """The TMPDIR of all three commands, which also gets the report."""
+    start: list[str]
+    """Starts a separate collector, which outlives the program's step. Empty if `prefix` collects."""
+    prefix: list[str]
+    """Goes before the program."""
+    stop: list[str]
+
+
+def session(
+    nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None, options: Sequence[str]
+) -> Session:
+    """With a separate collector if there are options for one."""
+    naming = [f"--session-new={_SESSION}", f"--output={str(tmp / _OUTPUT).replace('%', '%%')}"]
+    stop = [*nsys, "stop", f"--session={_SESSION}"]
+    if for_collector is None:
+        return Session(tmp=str(tmp), start=[], prefix=[*nsys, "profile", *naming, *options], stop=stop)
+    launch = [*nsys, "launch", f"--session={_SESSION}", *options]
+    return Session(tmp=str(tmp), start=[*nsys, "start", *naming, *for_collector], prefix=launch, stop=stop)
+
+
+def open_streams(tmp: Path) -> list[Path]:
+    """nsys keeps a stream under a name of its own until it has imported it or given up."""
+    return sorted(tmp.glob("nsys-report-*.qdstrm"))
+
+
+def results(tmp: Path) -> dict[str, Path]:
+    """The files worth keeping, by the ending of their names, such as `.nsys-rep` or `.qdstrm`."""
+    found = {path.name.removeprefix(_OUTPUT): path for path in sorted(tmp.glob(f"{_OUTPUT}.*"))}
+    if streams := open_streams(tmp):
+        found.pop(".nsys-rep", None)  # The import was cut short.
+        found.setdefault(".qdstrm", streams[0])
+    return {ending: path for ending, path in found.items() if path.is_file() and path.stat().st_size}

@@ -1,0 +1,109 @@
+"""The wrapper that the launcher starts for each rank: `python -m orchestrator.runtime.rank FOLDER [trial]`.
+
+It runs once for every rank, so it imports nothing heavy, and it leaves MPI to the program.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from orchestrator.environment import marked, process
+from orchestrator.records import store
+from orchestrator.records.folder import RunFolder
+from orchestrator.runtime import saving
+from orchestrator.runtime.order import Marks, Order, is_alive, launcher_rank, order_path
+
+_LINGER_S = 3600
+
+
+class Wrapper:
+    def __init__(self, folder: RunFolder, order: Order) -> None:
+        self._folder, self._order = folder, order
+        self._marks = Marks(order.marks)
+        self._env = order.environment(os.environ)
+        self._log = folder.nsys_log(order.rank)
+        self._asked_to_stop = self._dismissed = False
+
+    def run(self) -> int:
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_asked_to_stop", True))
+        signal.signal(signal.SIGUSR2, lambda *_: setattr(self, "_dismissed", True))
+        signal.signal(signal.SIGTERM, lambda *_: self._pass_on_sigterm())
+        self._marks.write("wrapper", os.getpid())
+        code = self._profiled() if self._order.session else None
+        if code is None or not (self._marks.read("started") or self._asked_to_stop or self._dismissed):
+            # The other ranks need this one, even if nsys could not start it.
+            self._marks.write("unprofiled")
+            code = self._wait(self._start([*self._order.container, *self._order.program]))
+        ended = self._marks.read("ended")
+        code = ended.number if ended else code
+        if not ended:
+            self._marks.write("ended", code or 1)
+        # Launchers end all ranks when one fails. Staying gives the agents time to save the others' data.
+        deadline = time.monotonic() + _LINGER_S
+        while code and not self._dismissed and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return code
+
+    def _profiled(self) -> int:
+        session = self._order.session
+        assert session
+        with suppress(OSError):  # Some sites give each step a /tmp of its own.
+            Path(session.tmp).mkdir(mode=0o700, parents=True, exist_ok=True)
+        nsys = self._start([*session.prefix, *self._order.program])
+        if not session.start:
+            while nsys and nsys.poll() is None and not self._asked_to_stop:
+                time.sleep(0.1)
+            if self._asked_to_stop:
+                saving.stop_collection(session, self._env, self._log)
+            saving.deliver(session, self._folder, self._order.rank)  # The agent reports what stays behind.
+            self._marks.write("saved")
+        return self._wait(nsys)
+
+    def _start(self, command: list[str]) -> subprocess.Popen[bytes] | None:
+        shield = marked.sigterm_blocked() if self._order.survives_sigterm else nullcontext()
+        try:
+            with shield, self._log.open("ab") as log:
+                # pmi2 reaches the program through an inherited descriptor.
+                return subprocess.Popen(
+                    command, env=self._env, cwd=self._order.cwd, stdout=log, stderr=log, close_fds=False
+                )
+        except OSError as error:
+            saving.append_log(self._folder.rank_log(self._order.rank), f"gpuprof: {error}")
+            return None
+
+    def _wait(self, child: subprocess.Popen[bytes] | None) -> int:
+        """Wait for the program, which outlives an nsys that has stopped recording."""
+        code = process.shell_status(child.wait()) if child else process.NOT_FOUND
+        started = self._marks.read("started")
+        while started and is_alive(started.number) and not self._marks.read("ended"):
+            time.sleep(0.25)
+        return code
+
+    def _pass_on_sigterm(self) -> None:
+        """mpiexec signals only the wrapper's process group, and nsys moves the program out of it."""
+        if not self._order.survives_sigterm:
+            self._dismissed = True
+            started = self._marks.read("started")
+            ours = marked.marked(self._env[marked.MARK]) if started else []
+            for shell in ours:
+                if started and shell.pid == started.number:
+                    marked.send(shell.children(recursive=True), signal.SIGTERM)
+
+
+def main(folder_path: str, trial: str = "") -> int:
+    folder = RunFolder(Path(folder_path))
+    if not trial:
+        return Wrapper(folder, store.read(order_path(folder, launcher_rank(os.environ)), Order)).run()
+    order = store.read_if_present(order_path(folder, f"trial-{socket.gethostname()}"), Order)
+    if order and order.session:
+        process.run([*order.session.prefix, *order.program], timeout_s=30, env=order.environment(os.environ))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
