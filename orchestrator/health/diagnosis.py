@@ -56,12 +56,16 @@ def attempt(bench: Bench, nsys: Nsys, options: Sequence[str], facts: Inventory) 
 
 def judge(bench: Bench, nsys: Nsys, trip: Trip, facts: Inventory) -> Attempt:
     account = trip.account
-    if bench.gpus and account and (account.error or not account.finished):
+    # nsys calls into the driver too, so a bad one can stop it before the canary has even started.
+    if bench.gpus and (not account or account.error or not account.finished):
         cuda_faults = _cuda_alone(bench, account, facts)
         if cuda_faults is not None:
-            fault = _nsys_fault(nsys, trip, bench) if account.finished else None
+            explained = any(found.blame == "node" for found in cuda_faults) and not (
+                account and account.finished
+            )
+            fault = None if explained else _nsys_fault(nsys, trip, bench)
             return Attempt(nsys=nsys, fault=fault, gpu_findings=cuda_faults)
-        if account.error:
+        if account and account.error:
             evidence = f"CUDA works without nsys {probes.short_version(nsys)}, but under it {account.error}."
             fault = finding("kernels-not-traced", evidence, fix=_advice(nsys, facts, bench.env))
             return Attempt(nsys=nsys, fault=fault, cuda_works=True)
@@ -132,10 +136,10 @@ def _advice(nsys: Nsys, facts: Inventory, env: Mapping[str, str]) -> str:
     return 'Run "gpuprof nsys install", or load a newer module.'
 
 
-def _cuda_alone(bench: Bench, under_nsys: Account, facts: Inventory) -> list[Finding] | None:
+def _cuda_alone(bench: Bench, under_nsys: Account | None, facts: Inventory) -> list[Finding] | None:
     """Why the canary fails even without nsys, or None if it does not."""
-    account: Account | None = under_nsys
-    if under_nsys.error_code != NO_LIBRARY:
+    account = under_nsys
+    if not account or account.error_code != NO_LIBRARY:
         result, account = bench.without_nsys()
         if result.timed_out:
             return [finding("driver-hung", f"CUDA did not run a trivial kernel in {bench.limit_s:.0f} s.")]

@@ -9,6 +9,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
@@ -35,10 +36,14 @@ _PATTERNS = [rule.pattern for rule in RULES] + [rule.after for rule in RULES if 
 def findings_in(path: Path) -> list[Finding]:
     """One finding for each cause that a log names. Raises OSError if it cannot be read."""
     with path.open("rb") as file:
-        if not file.peek(2).startswith(_GZIP_MAGIC):
-            return _findings(_blocks(file))
-        with gzip.open(file) as unpacked:
+        return findings_in_stream(file)
+
+
+def findings_in_stream(stream: IO[bytes]) -> list[Finding]:
+    if isinstance(stream, BufferedReader) and stream.peek(2).startswith(_GZIP_MAGIC):
+        with gzip.open(stream) as unpacked:
             return _findings(_blocks(unpacked))
+    return _findings(_blocks(stream))
 
 
 def findings_in_text(text: str) -> list[Finding]:

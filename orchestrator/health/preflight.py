@@ -25,7 +25,7 @@ __all__ = ["Outcome", "Setup", "examine"]
 _CHECKS = "checks"
 _GRACE_S = 1.5
 """For the steps to notice that time is up, and to say which of them it was."""
-_NO_GPU_FOR_THE_RANKS = ("no-gpu", "driver-broken", "driver-hung")
+_NOTHING_TO_PROFILE = {"tmpdir-unusable", "no-gpu", "gpu-unusable", "driver-broken", "driver-hung"}
 
 
 def examine(setup: Setup) -> Outcome:
@@ -69,7 +69,8 @@ class _Examination:
         if bench := self._bench():
             preferred = profiler.open_nsys(bench, setup, next(iter(profiler.candidates(setup)), None))
             self.facts = nvml.result()
-            cuda_works = self._try_nsys(self._on_free_gpus(bench), preferred)
+            if self.facts.driver != "hung":  # nsys would hang in it too, even for a program without CUDA.
+                cuda_works = self._try_nsys(self._on_free_gpus(bench), preferred)
         self.facts = msgspec.structs.replace(
             nvml.result(), nsys_path=self.facts.nsys_path, nsys_version=self.facts.nsys_version
         )
@@ -110,7 +111,7 @@ class _Examination:
         errors = {found.code for found in findings if found.severity == "error"}
         return Outcome(
             report=NodeReport(status=status, findings=findings, fixes=fixes, duration_s=self.clock.elapsed_s),
-            nsys=None if errors & {"tmpdir-unusable", *_NO_GPU_FOR_THE_RANKS} else self.nsys,
+            nsys=None if errors & _NOTHING_TO_PROFILE else self.nsys,
             tmp=self.tmp,
             counters_usable=not errors & {"counters-refused", "counters-held"},
         )
@@ -148,7 +149,7 @@ class _Examination:
     def _on_free_gpus(self, bench: Bench) -> Bench:
         setup, gpus = self.setup, self._gpus()
         traces_cuda = any(name.startswith("cuda") for name in setup.trace)
-        if setup.passive or setup.expected_gpus == 0 or not traces_cuda or self.facts.driver == "hung":
+        if setup.passive or setup.expected_gpus == 0 or not traces_cuda:
             return bench
         if not setup.survey or not any(gpu.processes for gpu in gpus):
             return replace(bench, gpus=len(gpus) or 1)  # CUDA may find a GPU that NVML does not.

@@ -11,7 +11,7 @@ class Target(Record, kw_only=True):
     """One node that an audit was asked to cover."""
 
     host: str
-    expected_gpus: int = 0
+    expected_gpus: int | None = None
     job_id: str | None = None
     skipped: str | None = None
     """Why it gets no job."""

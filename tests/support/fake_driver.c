@@ -1,0 +1,63 @@
+/* A stand-in for libnvidia-ml and libcuda, for machines with no GPU. FAKE_* variables choose its faults.
+ * It runs nothing, so a real nsys traces none of the kernels that it accepts. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int number(const char *name, int otherwise) {
+    return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
+/* Faults belong to GPU 0. A handle is the index plus one. */
+static int fault(const char *name, long gpu) { return gpu == 1 ? number(name, 0) : 0; }
+
+int nvmlInitWithFlags(void) {
+    sleep(number("FAKE_NVML_SLEEP", 0));
+    return number("FAKE_NVML_ERROR", 0);
+}
+int nvmlDeviceGetCount_v2(int *count) { *count = number("FAKE_GPUS", 2); return 0; }
+int nvmlSystemGetDriverVersion(char *text) { strcpy(text, "580.65.06"); return 0; }
+int nvmlSystemGetCudaDriverVersion(int *version) { *version = 13000; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(int index, long *gpu) { *gpu = index + 1; return fault("FAKE_LOST", *gpu); }
+int nvmlDeviceGetUUID(long gpu, char *text) { sprintf(text, "GPU-fake-%ld", gpu - 1); return 0; }
+int nvmlDeviceGetName(long gpu, char *text) { strcpy(text, "Fake GPU"); return 0; }
+int nvmlDeviceGetCudaComputeCapability(long gpu, int *major, int *minor) {
+    *major = number("FAKE_MAJOR", 9);
+    *minor = 0;
+    return 0;
+}
+int nvmlDeviceGetComputeMode(long gpu, int *mode) { *mode = fault("FAKE_COMPUTE_MODE", gpu); return 0; }
+int nvmlDeviceGetMigMode(long gpu, int *mode) { *mode = fault("FAKE_MIG", gpu); return 0; }
+int nvmlDeviceGetVirtualizationMode(long gpu, int *mode) { *mode = fault("FAKE_VIRTUAL", gpu); return 0; }
+int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, long *bits) { *bits = fault("FAKE_THROTTLE", gpu); return 0; }
+int nvmlDeviceGetTotalEccErrors(long gpu, int kind, int counter, long *count) {
+    *count = fault("FAKE_ECC", gpu);
+    return 0;
+}
+int nvmlDeviceGetRemappedRows(long gpu, int *corrected, int *uncorrected, int *pending, int *failed) {
+    *pending = fault("FAKE_REMAP_PENDING", gpu);
+    *failed = fault("FAKE_REMAP_FAILED", gpu);
+    return 0;
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(long gpu, int *count, void *processes) {
+    *count = fault("FAKE_PROCESSES", gpu);
+    return *count && !processes ? 7 /* Insufficient size */ : 0;
+}
+
+int cuInit(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (getenv("FAKE_CUDA_LOG")) {
+        FILE *log = fopen(getenv("FAKE_CUDA_LOG"), "a");
+        fprintf(log, "%s\n", visible ? visible : "all");
+        fclose(log);
+    }
+    sleep(number("FAKE_CUDA_SLEEP", 0));
+    return visible && !*visible ? 100 /* No device */ : number("FAKE_CUDA_ERROR", 0);
+}
+int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_FAKE"; return 0; }
+int cuDeviceGetCount(int *count) { *count = getenv("CUDA_VISIBLE_DEVICES") ? 1 : number("FAKE_GPUS", 2); return 0; }
+
+#define ACCEPT(function) int function(void) { return 0; }
+ACCEPT(cuDeviceGet) ACCEPT(cuDeviceGetName) ACCEPT(cuDeviceGetUuid) ACCEPT(cuDevicePrimaryCtxRetain)
+ACCEPT(cuCtxSetCurrent) ACCEPT(cuModuleLoadData) ACCEPT(cuModuleGetFunction) ACCEPT(cuMemAlloc_v2)
+ACCEPT(cuLaunchKernel) ACCEPT(cuCtxSynchronize)
