@@ -1,5 +1,142 @@
 """Commands that write a page or a timeline."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from orchestrator.cli.common import Json, Run, note, print_json
+from orchestrator.errors import GpuprofError, UsageError
+from orchestrator.text import counted, printable
+
+if TYPE_CHECKING:
+    from orchestrator.output.timeline import Written
+    from orchestrator.records.folder import RunFolder
+
 app = typer.Typer()
+
+
+@app.command()
+def report(
+    run: Run,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write. By default report.html in the run folder."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run, merge, sweep or audit as one HTML file.
+
+    The page opens with no network, and can be mailed.
+
+    \b
+    Example:
+      gpuprof report latest --out stencil.html
+    """
+    from orchestrator.output import html
+    from orchestrator.records import audit, index, store, summary, sweep
+
+    folder = index.find(run)
+    path = _target(out, folder, "report.html")
+    if _kind(folder) == "audit":
+        html.write_audit(store.read(_finished(folder, folder.summary), audit.Audit), path)
+    elif _kind(folder) == "sweep":
+        html.write_sweep(store.read(_finished(folder, sweep.result_file(folder)), sweep.SweepResult), path)
+    else:
+        html.write_report(store.read(_finished(folder, folder.summary), summary.Summary), path)
+    if as_json:
+        print_json({"path": str(path)})
+    else:
+        print(printable(str(path)))
+
+
+@app.command()
+def timeline(
+    run: Run,
+    ranks: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST", help='"all", or such as 0,4-7. By default up to 16, with those in findings.'
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 1.5s or 200ms, from these ranks' first event.")
+    ] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the window, likewise.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="By default timeline.json in the run folder. End in .gz to compress."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write several ranks as one trace for Perfetto.
+
+    It holds kernels, copies, NVTX ranges and MPI calls, on clocks aligned by the offsets that preflight measured.
+
+    \b
+    Example:
+      gpuprof timeline latest --ranks 0,4-7 --start 2s --end 2.5s
+    """
+    from orchestrator.output.progress import reading_reports
+    from orchestrator.output.timeline import choose_ranks, parse_window, write_timeline
+    from orchestrator.records import index, store
+    from orchestrator.records.summary import Summary
+
+    window, folder = parse_window(start, end), index.find(run)
+    if _kind(folder) == "audit":
+        raise UsageError(f"{folder.path} is an audit, which has no timeline.")
+    if _kind(folder) == "sweep":
+        raise UsageError(f"{folder.path} is a sweep. Name the folder of one of the runs inside it.")
+    summary = store.read(_finished(folder, folder.summary), Summary)
+    chosen, recorded = choose_ranks(summary, ranks), len(choose_ranks(summary, "all"))
+    if ranks is None and len(chosen) < recorded:
+        note(f"Taking {len(chosen)} of {recorded:,} ranks. Choose others with --ranks.")
+    path = _target(out, folder, "timeline.json")
+    with reading_reports() as progress:
+        written = write_timeline(summary, folder.path, path, chosen, window, progress)
+    for warning in written.warnings:
+        note(f"warning: {warning}")
+    if as_json:
+        print_json(written)
+    else:
+        _print_timeline(written)
+
+
+def _print_timeline(written: "Written") -> None:
+    from orchestrator.records.units import duration
+
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(written.events.items()))
+    note(f"Events of {counted(len(written.ranks), 'rank')}: {kinds}.")
+    gpu = (
+        ""
+        if written.gpu_start_ns is None
+        else f" The report's activity chart starts at {duration(written.gpu_start_ns)}."
+    )
+    note(f"The recording spans {duration(written.span_ns)}.{gpu}")
+    note("Open this file at https://ui.perfetto.dev:")
+    print(printable(written.path))
+
+
+def _kind(folder: "RunFolder") -> str:
+    return folder.state().kind if folder.exists() else "merge"
+
+
+def _finished(folder: "RunFolder", result: Path) -> Path:
+    if not result.exists():
+        raise GpuprofError(f'{folder.path} has no results yet. "gpuprof status" says why, and what to do.')
+    return result
+
+
+def _target(out: Path | None, folder: "RunFolder", default_name: str) -> Path:
+    path = (out or folder.path).expanduser().absolute()
+    if path.is_dir():
+        return path / default_name
+    if (
+        path.exists() and not path.is_file()
+    ):  # Writing renames a file into place, which would replace a device.
+        raise UsageError(f"--out: {path} is not a regular file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"--out: there is no folder {path.parent}.")
+    return path

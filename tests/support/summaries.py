@@ -14,6 +14,16 @@ from orchestrator.records.summary import (
     Utilisation,
 )
 
+HOSTILE = [
+    "</script><script>hit=1</script>",
+    "<img src=x onerror='hit=1'>",
+    '" onfocus="hit=1" autofocus="',
+    '<a href="x.html">k</a><br>&lt;',
+    "<!--<script>",
+    "%{x} {{ 7*7 }} $x^2$",
+    "--accent",
+]
+
 
 def kernel(label, mean_ns, count=100):
     name = f"void solver::{label}(float const*, float*, int)"
@@ -25,7 +35,7 @@ def kernel(label, mean_ns, count=100):
 def made_up(ranks=4, labels=("stencil", "scale<float>", "pack"), straggler=None, host="n{}".format):
     """One GPU for each rank and four to a node. The straggler takes 1.5 times as long in the first kernel."""
     noise = random.Random(1)
-    means_ns = {label: 900_000 // (at + 1) ** 2 for at, label in enumerate(labels)}
+    means_ns = {label: max(900_000 // (at + 1) ** 2, 100) for at, label in enumerate(labels)}
 
     def kernels_of(rank):
         slowdowns = [1.5 if rank == straggler else 1, *[1] * len(labels)]

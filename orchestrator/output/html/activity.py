@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestrator.output import clocks
 from orchestrator.output.html import plots
 from orchestrator.output.html.blocks import Chart
 from orchestrator.records.summary import Summary, Utilisation
@@ -15,16 +16,14 @@ _MOST_NAMED_ROWS = 24
 
 
 def activity_chart(summary: Summary) -> Chart | None:
-    measured = [
-        (rank, use) for rank in summary.ranks if (use := rank.utilisation) and use.busy and use.slice_ns
-    ]
+    measured = [(rank, use) for rank in summary.ranks if (use := rank.utilisation)]
     if not measured:
         return None
-    offsets = {node.host: node.clock_offset_ns or 0 for node in summary.nodes}
-    uses = [use for _, use in measured]
-    starts = common_starts(uses, [offsets.get(rank.host or "", 0) for rank, _ in measured])
-    note = "" if starts else "These reports do not overlap in time, so each row begins at its own start."
-    starts = starts or [0] * len(uses)
+    uses, together = [use for _, use in measured], clocks.gpu_starts_ns(summary)
+    note = (
+        "" if together else "These reports were not recorded together, so each row begins at its own start."
+    )
+    starts = (np.array(together) - min(together)).tolist() if together else [0] * len(uses)
     span_ns = max(start + _span_ns(use) for start, use in zip(starts, uses, strict=True))
     # A rank without data keeps an empty row, so that the gap shows.
     ranks = [rank for rank in summary.ranks if rank.state != "skipped"]
@@ -58,20 +57,6 @@ def activity_chart(summary: Summary) -> Chart | None:
         | {"ticksuffix": " ", "tickfont": {"color": "--ink"}},
     }
     return Chart("activity-chart", [trace], layout, height_px, note=note)
-
-
-def common_starts(uses: Sequence[Utilisation], offsets_ns: Sequence[int]) -> list[int] | None:
-    """When each began, from the earliest, on one clock. None unless they were recorded together."""
-    starts = [
-        use.start_utc_ns - offset
-        for use, offset in zip(uses, offsets_ns, strict=True)
-        if use.start_utc_ns is not None
-    ]
-    if len(starts) < len(uses):
-        return None
-    first = min(starts)
-    together = max(starts) - first <= 4 * max(map(_span_ns, uses))
-    return [start - first for start in starts] if together else None
 
 
 def resampled(use: Utilisation, edges_ns: NDArray[np.float64]) -> list[int | None]:

@@ -1,13 +1,14 @@
 """The page of an audit."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.output.html import cells, health
 from orchestrator.output.html.blocks import Cell, Column, Facts, Page, Section, Table, Tone
-from orchestrator.output.html.provenance import moment
 from orchestrator.output.html.render import write_page
+from orchestrator.output.html.words import moment
 from orchestrator.records.audit import Audit, Change
 from orchestrator.records.node import NodeStatus
 from orchestrator.text import counted
@@ -22,7 +23,7 @@ def audit_page(audit: Audit) -> Page:
     tone: Tone = "bad" if audit.exit_code else "warning" if tally["warning"] else "good"
     unwell = [f"{tally[verdict]:,} {verdict}" for verdict in ("broken", "unknown") if tally[verdict]]
     nodes = counted(len(audit.nodes), "node")
-    exclude = Facts([("For sbatch", f"--exclude={audit.exclude}")]) if audit.exclude else None
+    exclude = Facts([("For sbatch", f"--exclude={shlex.quote(audit.exclude)}")]) if audit.exclude else None
     return Page(
         kind="audit",
         title=audit.site,

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from orchestrator.output.html import units
 from orchestrator.output.html.blocks import Cell, Column, Table
+from orchestrator.records import units
 
 T = TypeVar("T")
 

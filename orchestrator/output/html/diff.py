@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.output.html import cells, health, plots, units
+from orchestrator.output import changes
+from orchestrator.output.html import cells, health, plots
 from orchestrator.output.html.blocks import Cell, Chart, Column, Json, Page, Section, Table, Tone
 from orchestrator.output.html.render import write_page
+from orchestrator.output.html.words import sentence_case
+from orchestrator.records import units
 from orchestrator.records.diff import Diff, KernelChange, KernelVerdict, Outcome, Subject
 
 OUTCOME_TONES: dict[Outcome, Tone] = {
@@ -15,13 +18,7 @@ OUTCOME_TONES: dict[Outcome, Tone] = {
     "incomplete": "warning",
     "no-baseline": "neutral",
 }
-NOUNS: dict[Subject, str] = {"kernels": "Kernel", "nvtx": "Range"}
-_VERDICT_TONES: dict[KernelVerdict, Tone] = {
-    "slower": "bad",
-    "faster": "good",
-    "new": "neutral",
-    "gone": "neutral",
-}
+_VERDICT_TONES: dict[str, Tone] = {"slower": "bad", "faster": "good", "node": "warning", "noisy": "warning"}
 _MARKERS: dict[KernelVerdict, tuple[str, str]] = {
     "slower": ("--bad", "triangle-right"),
     "faster": ("--accent", "triangle-left"),
@@ -39,9 +36,9 @@ def diff_page(diff: Diff) -> Page:
     totals = [("Base total", diff.base.total_ns), ("New total", diff.new.total_ns)]
     return Page(
         kind="diff",
-        title=diff.name,
+        title=changes.title(diff),
         subtitle=f"{diff.base.label} → {diff.new.label}",
-        verdict=diff.outcome,
+        verdict=f"{sentence_case(changes.headline(diff))}.",
         tone=OUTCOME_TONES[diff.outcome],
         figures=[
             *((name, units.duration(total_ns)) for name, total_ns in totals if total_ns),
@@ -105,13 +102,17 @@ def _bounds(kernel: KernelChange) -> str:
     return "" if kernel.low is None or kernel.high is None else f"{kernel.low:+.1%} to {kernel.high:+.1%}"
 
 
+def subject_column(subject: Subject) -> Column:
+    return Column(sentence_case(changes.NOUNS[subject]), "name")
+
+
 def changes_table(table_id: str, diff: Diff, title: str = "", budget_bytes: int = 3_000_000) -> Table | None:
     return cells.table(
         table_id,
         diff.kernels,
         [
-            (Column(NOUNS[diff.subject], "name"), lambda k: cells.name(k.label, k.name)),
-            (Column("Verdict", "text"), _verdict),
+            (subject_column(diff.subject), lambda k: cells.name(k.label, k.name)),
+            (Column("Verdict", "text"), lambda k: _verdict(k, diff.threshold)),
             (Column("Change"), lambda k: cells.change(k.change)),
             (Column("Interval"), lambda k: Cell(_bounds(k), order=k.low) if _bounds(k) else cells.UNKNOWN),
             (Column("Base"), lambda k: cells.duration(k.base.mean_ns if k.base else None)),
@@ -125,11 +126,9 @@ def changes_table(table_id: str, diff: Diff, title: str = "", budget_bytes: int 
     )
 
 
-def _verdict(kernel: KernelChange) -> Cell:
-    if kernel.blame == "node":
-        return Cell("slower on a node", tone="warning")
-    not_judged = kernel.verdict == "same" and not kernel.judged
-    return Cell("not judged" if not_judged else kernel.verdict, tone=_VERDICT_TONES.get(kernel.verdict))
+def _verdict(kernel: KernelChange, threshold: float) -> Cell:
+    word = changes.verdict(kernel, threshold)
+    return Cell(word, tone=_VERDICT_TONES.get(word))
 
 
 def _launches(kernel: KernelChange) -> Cell:

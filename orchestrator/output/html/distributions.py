@@ -2,8 +2,9 @@
 
 from itertools import pairwise
 
-from orchestrator.output.html import plots, units
+from orchestrator.output.html import plots
 from orchestrator.output.html.blocks import Chart, Gallery, Json
+from orchestrator.records import units
 from orchestrator.records.summary import Distribution, KernelStats, Summary
 
 _MOST_KERNELS = 12

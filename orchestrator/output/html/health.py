@@ -1,8 +1,9 @@
 """The sections on findings, nodes and fixes, which runs and audits share."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from orchestrator.output.findings import grouped
 from orchestrator.output.html import cells
 from orchestrator.output.html.blocks import (
     Cell,
@@ -15,9 +16,9 @@ from orchestrator.output.html.blocks import (
     Tile,
     Tone,
 )
+from orchestrator.output.html.words import clipped, rank_list
 from orchestrator.records.finding import Finding, Fix, Severity, Verdict
 from orchestrator.records.node import Inventory, NodeStatus
-from orchestrator.text import number_ranges
 
 SEVERITY_TONES: dict[Severity, Tone] = {"error": "bad", "warning": "warning", "info": "neutral"}
 VERDICT_TONES: dict[Verdict, Tone] = {
@@ -27,17 +28,25 @@ VERDICT_TONES: dict[Verdict, Tone] = {
     "ok": "good",
 }
 _MOST_FINDINGS = 200
+_VARIANTS_IN_A_TURN = 2
+_LONGEST_PLACE = 120
 
 
 def findings_section(findings: Sequence[Finding]) -> Section:
-    ordered = sorted(findings, key=lambda f: list(SEVERITY_TONES).index(f.severity))
-    notices = [Notice(f, _place(f), SEVERITY_TONES[f.severity]) for f in ordered[:_MOST_FINDINGS]]
-    return Section("Findings", [Notices(notices, len(ordered) - len(notices))] if notices else [])
+    """The gravest come first, but a code with many variants cannot crowd out the other codes."""
+    entries, seen, turns = grouped(findings), Counter[str](), []
+    for found in entries:
+        turns.append(seen[found.code] // _VARIANTS_IN_A_TURN)
+        seen[found.code] += 1
+    shown = [entries[at] for at in sorted(range(len(entries)), key=turns.__getitem__)[:_MOST_FINDINGS]]
+    notices = [Notice(found, _place(found), SEVERITY_TONES[found.severity]) for found in shown]
+    return Section("Findings", [Notices(notices, len(entries) - len(notices))] if notices else [])
 
 
 def _place(finding: Finding) -> str:
-    ranks = f"rank{'s' * (len(finding.ranks) > 1)} {number_ranges(finding.ranks)}" if finding.ranks else None
-    return " · ".join(filter(None, [finding.host, ranks]))
+    blame = "" if finding.severity == "info" else f"blame:\N{NO-BREAK SPACE}{finding.blame}"
+    places = [finding.host, rank_list(finding.ranks), blame]
+    return " · ".join(clipped(place, _LONGEST_PLACE) for place in places if place)
 
 
 def nodes_section(

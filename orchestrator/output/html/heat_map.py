@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from orchestrator.output.html import plots, units
+from orchestrator.output.html import plots
 from orchestrator.output.html.blocks import Chart
+from orchestrator.output.html.words import rank_list
+from orchestrator.records import units
 from orchestrator.records.summary import GpuSummary, KernelStats
-from orchestrator.text import number_ranges
 
 _MOST_KERNELS = 20
 _MOST_COLUMNS = 64
@@ -100,7 +101,7 @@ def _column_name(gpu: GpuSummary, alone: bool) -> str:
 
 
 def _ranks(ranks: Sequence[int]) -> str:
-    return plots.literal(f"rank{'s' * (len(ranks) > 1)} {number_ranges(ranks)}", 20)
+    return plots.literal(rank_list(ranks), 20)
 
 
 def _hover(kernel: KernelStats, load: Load) -> str:
@@ -108,7 +109,7 @@ def _hover(kernel: KernelStats, load: Load) -> str:
     place = [
         plots.literal(gpu.host or ""),
         plots.literal(gpu.bus or ""),
-        _ranks(gpu.ranks) if gpu.ranks else "",
+        _ranks(gpu.ranks),
     ]
     return (
         f"<b>{plots.literal(kernel.label)}</b><br>{' · '.join(filter(None, place))}<br>"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from orchestrator.output.changes import cell_name
 from orchestrator.output.html import cells, plots
 from orchestrator.output.html.blocks import (
     Cell,
@@ -15,9 +16,9 @@ from orchestrator.output.html.blocks import (
     Table,
     Tone,
 )
-from orchestrator.output.html.diff import NOUNS
-from orchestrator.output.html.provenance import cell_name, moment
+from orchestrator.output.html.diff import subject_column
 from orchestrator.output.html.render import write_page
+from orchestrator.output.html.words import moment
 from orchestrator.records.history import HistoryView, Point, Series, Shift, Status, Trend
 from orchestrator.text import counted
 
@@ -145,7 +146,7 @@ def _shift_table(table_id: str, series: Series) -> Table | None:
         table_id,
         sorted(shifts, key=lambda row: -row[1].index),
         [
-            (Column(NOUNS[series.subject], "name"), lambda row: cells.name(row[0].label, row[0].name)),
+            (subject_column(series.subject), lambda row: cells.name(row[0].label, row[0].name)),
             (Column("Change"), lambda row: cells.change(row[1].change)),
             (Column("Since", "text"), lambda row: Cell(moment(row[1].created), detail=row[1].id)),
             (Column("What else changed", "text"), lambda row: _what_else(row[1])),
@@ -166,7 +167,7 @@ def _kernel_table(table_id: str, series: Series, budget_bytes: int) -> Table | N
         table_id,
         rows,
         [
-            (Column(NOUNS[series.subject], "name"), lambda row: cells.name(row[0].label, row[0].name)),
+            (subject_column(series.subject), lambda row: cells.name(row[0].label, row[0].name)),
             (Column("Share", "bar"), lambda row: cells.share(row[0].share, 1)),
             (Column("First"), lambda row: cells.duration(row[1][0])),
             (Column("Latest"), lambda row: cells.duration(row[1][-1])),

@@ -3,6 +3,7 @@
 import html
 
 from orchestrator.output.html.blocks import Json
+from orchestrator.output.html.words import clipped
 from orchestrator.text import printable
 
 _COLOURS = ("--part1", "--part2", "--part3", "--green", "--bad")
@@ -11,8 +12,7 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross")
 
 def literal(text: str, limit: int = 60) -> str:
     """Users' text for a tick or a hover label, where plotly.js would otherwise act on tags such as <a>."""
-    shown = printable(text)
-    return html.escape(shown if len(shown) <= limit else f"{shown[: limit - 1]}…", quote=False)
+    return html.escape(clipped(printable(text), limit), quote=False)
 
 
 def time_unit(ns: float) -> tuple[float, str]:

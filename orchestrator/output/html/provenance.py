@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from orchestrator.output.html import units
+from orchestrator.output.changes import cell_name
 from orchestrator.output.html.blocks import Facts, Listing, Section
 from orchestrator.output.html.health import inventory_of
+from orchestrator.output.html.words import moment
+from orchestrator.records import units
 from orchestrator.records.run import Provenance, RunInfo
 from orchestrator.records.summary import Summary
 
@@ -24,14 +26,6 @@ def provenance_section(summary: Summary) -> Section:
     }
     spec = _spec(provenance) if provenance else None
     return Section("Provenance", [Facts([(name, value) for name, value in facts.items() if value]), spec])
-
-
-def moment(iso_utc: str) -> str:
-    return f"{iso_utc[:16].replace('T', ' ')} UTC"
-
-
-def cell_name(values: dict[str, str]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in values.items())
 
 
 def _of_run(run: RunInfo) -> _Facts:

@@ -1,14 +1,19 @@
 """The page of a run or a merge."""
 
+from collections import Counter
 from pathlib import Path
 
-from orchestrator.output.html import health, tables, units
+from orchestrator.errors import ExitCode
+from orchestrator.output.findings import node_list
+from orchestrator.output.html import health, tables
 from orchestrator.output.html.activity import activity_chart
 from orchestrator.output.html.blocks import Page, Section, Tone
 from orchestrator.output.html.distributions import distributions
 from orchestrator.output.html.heat_map import heat_map
-from orchestrator.output.html.provenance import moment, provenance_section
+from orchestrator.output.html.provenance import provenance_section
 from orchestrator.output.html.render import write_page
+from orchestrator.output.html.words import clipped, moment
+from orchestrator.records import units
 from orchestrator.records.summary import Summary
 from orchestrator.text import counted
 
@@ -20,12 +25,13 @@ def write_report(summary: Summary, path: Path) -> None:
 def report_page(summary: Summary) -> Page:
     run, has_gpus = summary.run, bool(summary.gpus)
     verdict, tone = _verdict(summary)
+    reports = {rank.report for rank in summary.ranks if rank.report}
     return Page(
         kind="report",
         title=summary.name,
         subtitle=f"{run.id} · {moment(run.created)}"
         if run
-        else f"Merged from {counted(len(summary.ranks), 'report')}",
+        else f"Merged from {counted(len(reports), 'report')}",
         verdict=verdict,
         tone=tone,
         figures=_figures(summary),
@@ -66,9 +72,28 @@ def report_page(summary: Summary) -> Page:
 
 
 def _verdict(summary: Summary) -> tuple[str, Tone]:
+    """Everything that is wrong, in the order of the exit codes, or else what deserves a look."""
+    states = Counter(rank.state for rank in summary.ranks)
+    broken = [node.host for node in summary.nodes if node.verdict == "broken"]
+    ending = summary.run.ending if summary.run else "completed"
+    gaps = " and ".join(f"{states[state]:,} {state}" for state in ("missing", "partial") if states[state])
+    troubles = {
+        "No report could be read.": summary.exit_code == ExitCode.FAILED,
+        f"The workload did not complete ({ending}).": ending != "completed",
+        f"{counted(len(broken), 'broken node')}: {clipped(node_list(broken), 80)}.": broken,
+        f"Of {counted(len(summary.ranks), 'rank')}, {gaps}.": gaps,
+        "Slower than its baseline.": summary.exit_code == ExitCode.REGRESSION,
+    }
+    if sentences := [sentence for sentence, holds in troubles.items() if holds]:
+        return " ".join(sentences), "bad"
+    codes = ", ".join(dict.fromkeys(found.code for found in summary.findings if found.severity != "info"))
     if summary.exit_code:
-        return f"Failed with exit code {summary.exit_code}.", "bad"
-    return "Profiled.", "warning" if any(f.severity != "info" for f in summary.findings) else "good"
+        return f"The profile is incomplete: {codes or 'kernels are missing'}.", "bad"
+    return (
+        (f"Profiled, with warnings: {codes}.", "warning")
+        if codes
+        else ("Profiled, with no warnings.", "good")
+    )
 
 
 def _figures(summary: Summary) -> list[tuple[str, str]]:

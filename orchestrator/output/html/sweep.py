@@ -1,19 +1,23 @@
 """The page of a sweep: its cells, and how they scale."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from orchestrator.output.html import cells, health, plots, units
+from orchestrator.output.changes import cell_name
+from orchestrator.output.html import cells, health, plots
 from orchestrator.output.html.blocks import Cell, Chart, Column, Gallery, Json, Page, Section, Table, Tone
 from orchestrator.output.html.diff import OUTCOME_TONES, changes_table
-from orchestrator.output.html.provenance import cell_name, moment
 from orchestrator.output.html.render import write_page
+from orchestrator.output.html.words import moment
+from orchestrator.records import units
 from orchestrator.records.sweep import CellResult, SweepResult
 from orchestrator.text import counted
 
 _Measure = Callable[[CellResult], float | None]
 _Curves = dict[str, list[CellResult]]
+_SETS_RANKS = re.compile(r"resources\.(nodes|ranks|n?tasks)")
 _CHANGES_BUDGET_BYTES = 4_000_000
 
 
@@ -116,7 +120,7 @@ def _gate(cell: CellResult) -> Cell:
 def _scaling(sweep: SweepResult) -> Gallery | None:
     like: _Curves = defaultdict(list)
     for cell in sorted(sweep.cells, key=lambda cell: cell.ranks):
-        like[cell_name({k: v for k, v in cell.values.items() if not k.startswith("resources.")})].append(cell)
+        like[cell_name({k: v for k, v in cell.values.items() if not _SETS_RANKS.match(k)})].append(cell)
     curves = {name: curve for name, curve in like.items() if curve[0].ranks != curve[-1].ranks}
     ideal_slope = -1 if sweep.scaling == "strong" else 0
     charts = [

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 
-from orchestrator.output.html import cells, units
+from orchestrator.output.html import cells
 from orchestrator.output.html.blocks import Cell, Column, Table, Tone
+from orchestrator.records import units
 from orchestrator.records.summary import (
     Activity,
     CallStats,

@@ -23,7 +23,12 @@ const LAYOUT = {
   xaxis: AXIS,
   yaxis: AXIS,
 };
-const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+const CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  modeBarButtons: [["toImage", "resetScale2d"]],
+  typesetMath: false, // A name can hold dollar signs.
+};
 
 // Only an element can resolve light-dark() to one colour.
 function colour(variable) {
