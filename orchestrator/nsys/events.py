@@ -110,8 +110,15 @@ def is_kernel_launch(function: str) -> bool:
 
 
 def mpi_calls(tables: Tables) -> Iterator[Calls]:
+    """MPI_Waitall and its kin have a row for each request. Here, unlike in `nsys stats`, a call counts once."""
     for table in _MPI_TABLES:
-        yield from _calls(tables, table, "textId")
+        previous = np.full((2, 1), NULL)
+        for calls in _calls(tables, table, "textId"):
+            identity = np.array([calls.thread, calls.start])
+            is_new = np.diff(identity, prepend=previous).any(axis=0)
+            previous = identity[:, -1:]
+            if is_new.any():
+                yield Calls(*(column[is_new] for column in vars(calls).values()))
 
 
 def has_ranges(tables: Tables) -> bool:
