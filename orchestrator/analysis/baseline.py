@@ -67,13 +67,19 @@ def _decided(batches: Mapping[str, list[Entry]], marks: Iterable[Mark]) -> list[
 
 def baseline(series: Sequence[Batch], window: int) -> list[Batch]:
     """The pinned batch, or else the last healthy ones since the last that was accepted."""
-    if pinned := [batch for batch in series if batch.pinned and batch.complete]:
-        return pinned
+    if chosen := [batch for batch in series if batch.pinned and batch.complete]:
+        return chosen
     start = max((index for index, batch in enumerate(series) if batch.status == "accepted"), default=0)
     healthy = [batch for batch in series[start:] if batch.status in ("healthy", "accepted")]
     # Someone's experiment under the same name must not move what the nightly run is held to.
     official = [batch for batch in healthy if batch.accepted or batch.entries[0].gated]
     return (official or healthy)[-window:]
+
+
+def pinned(entries: Sequence[Entry], marks: Sequence[Mark]) -> list[str]:
+    return sorted(
+        {batch.id for series in series_of(entries, marks).values() for batch in series if batch.pinned}
+    )
 
 
 def batch_named(entries: Sequence[Entry], run: str) -> str:

@@ -9,12 +9,15 @@ from typing import Literal
 import numpy as np
 
 from orchestrator.analysis import noise
+from orchestrator.analysis.activity import is_communication
 from orchestrator.analysis.noise import Array, column_means
 from orchestrator.records.diff import KernelChange, KernelVerdict, Timing
 from orchestrator.records.history import Measure, Sample
 from orchestrator.spec.nightly import Gate
 
 _BATCHES_TO_MEASURE = 3
+_MOST_SCATTER = 0.025
+"""Launches that scatter more than this are a mix of sizes, which is the same in every run, and not noise."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class _Table:
     totals_ns: Array
     stds_ns: Array
     batches: list[str]
+    names: list[str]
 
     @property
     def means_ns(self) -> Array:
@@ -32,16 +36,17 @@ class _Table:
 
     @property
     def launch_variance(self) -> Array:
-        return column_means((self.stds_ns / self.means_ns) ** 2 / np.maximum(self.counts, 1))
+        variance = column_means((self.stds_ns / self.means_ns) ** 2 / np.maximum(self.counts, 1))
+        waits = list(map(is_communication, self.names))  # How long a collective waits really is chance.
+        return np.where(waits, variance, np.minimum(variance, _MOST_SCATTER**2))
 
     def batch_logs(self) -> Array:
         logs, batches = np.log(self.means_ns), np.array(self.batches)
         return np.array([column_means(logs[batches == batch]) for batch in dict.fromkeys(self.batches)])
 
     def columns(self, chosen: Sequence[bool]) -> "_Table":
-        return _Table(
-            self.counts[:, chosen], self.totals_ns[:, chosen], self.stds_ns[:, chosen], self.batches
-        )
+        values = (self.counts[:, chosen], self.totals_ns[:, chosen], self.stds_ns[:, chosen])
+        return _Table(*values, self.batches, list(compress(self.names, chosen)))
 
 
 def kernel_changes(
@@ -99,7 +104,7 @@ def _table(samples: Sequence[Sample], names: list[str]) -> _Table:
             row[[column[k.name] for k in sample.kernels]] = [
                 (k.count, k.total_ns, k.std_ns) for k in sample.kernels
             ]
-    return _Table(values[..., 0], values[..., 1], values[..., 2], [sample.batch for sample in samples])
+    return _Table(values[..., 0], values[..., 1], values[..., 2], [sample.batch for sample in samples], names)
 
 
 def _timings(table: _Table) -> list[Timing | None]:

@@ -1,5 +1,6 @@
 """Holding new runs to their baseline, and adding them to history."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,6 +80,12 @@ class Judge:
         label = f"pinned {batches[0].id}" if batches and batches[0].pinned else "baseline"
         diff = compare(base, new, self._rules, self._history.name, (label, new[0].sample.batch))
         diff.cell = cell
+        for found in diff.findings:
+            if found.code == "regression":
+                accept = shlex.join(
+                    ["gpuprof", "history", self._history.name, "--accept", new[0].sample.batch]
+                )
+                found.fix = f"Undo the slowdown, or make it the new baseline: {accept}"
         if unreadable := self._history.unreadable:
             evidence = f"Passed over {counted(len(unreadable), 'history file')}. {unreadable[0]}"
             diff.findings.append(finding("history-unusable", evidence))

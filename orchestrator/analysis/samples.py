@@ -27,7 +27,10 @@ class Run:
 
 def run_of(summary: Summary, run_id: str, batch: str | None = None) -> Run:
     kernels = [Measure(canonical(k.name), k.label, k.count, k.total_ns, k.std_ns) for k in summary.kernels]
-    on_cpu = not kernels and bool(summary.nvtx) and not any(gpu.uuid or gpu.name for gpu in summary.gpus)
+    problem = problem_of(summary)
+    on_cpu = bool(summary.nvtx) and not (
+        kernels or problem or any(gpu.uuid or gpu.name for gpu in summary.gpus)
+    )
     if on_cpu:
         names = [f"{r.name}@{r.domain}" if r.domain else r.name for r in summary.nvtx]
         kernels = [Measure(n, n, r.count, r.total_ns, 0.0) for n, r in zip(names, summary.nvtx, strict=True)]
@@ -40,7 +43,7 @@ def run_of(summary: Summary, run_id: str, batch: str | None = None) -> Run:
         subject="nvtx" if on_cpu else "kernels",
         gpu_model=_joined(gpu.name for gpu in summary.gpus) or None,
         ranks=len(summary.ranks),
-        problem=problem_of(summary) or (None if kernels else "it has no kernels and no NVTX ranges"),
+        problem=problem or (None if kernels else "it has no kernels and no NVTX ranges"),
         facts=_facts(summary, provenance, hosts),
         kernels=kernels,
     )

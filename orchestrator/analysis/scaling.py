@@ -31,12 +31,10 @@ class Timed:
 
 
 def cell_result(cell: PlannedCell, runs: Sequence[Timed]) -> CellResult:
-    """A warm-up counts for nothing, even if it fails."""
-    counted = [run for run in runs if run.role != "warmup"]
-    complete = [run for run in counted if run.role == "repeat" and not run.problem]
+    complete = [run for run in runs if run.role == "repeat" and not run.problem]
     walls = [run.wall_s for run in complete if run.wall_s]
     wall_s = _median(walls)
-    unprofiled_s = _median([run.wall_s for run in counted if run.role == "unprofiled" and not run.problem])
+    unprofiled_s = _median([run.wall_s for run in runs if run.role == "unprofiled" and not run.problem])
     return CellResult(
         values=cell.values,
         ranks=cell.ranks,
@@ -44,8 +42,8 @@ def cell_result(cell: PlannedCell, runs: Sequence[Timed]) -> CellResult:
         runs=cell.runs,
         repeats=sum(run.role == "repeat" for run in runs),
         complete=len(complete),
-        exit_code=first_that_applies(run.exit_code for run in counted),
-        problem=next((run.problem for run in counted if run.problem), None),
+        exit_code=first_that_applies(run.exit_code for run in runs),
+        problem=next((run.problem for run in runs if run.problem), None),
         wall_s=wall_s,
         spread=stdev(walls) / fmean(walls) if len(walls) > 1 else None,
         kernel_ns=_median([run.kernel_ns for run in complete]),

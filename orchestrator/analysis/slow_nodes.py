@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from orchestrator.analysis.activity import is_communication
 from orchestrator.analysis.changes import kernel_changes
 from orchestrator.analysis.samples import Run
 from orchestrator.health.catalogue import finding
@@ -34,11 +35,6 @@ class _Gpu:
         return self.changes[kernel].change or 0.0
 
 
-def is_communication(name: str) -> bool:
-    """Such a kernel spends its time waiting, so it is slow on every GPU but the one at fault."""
-    return "nccl" in name.lower()
-
-
 def slow_nodes(
     base: Sequence[Run], new: Sequence[Run], slower: Collection[str], rules: Gate
 ) -> tuple[list[Finding], set[str]]:
@@ -59,7 +55,7 @@ def slow_nodes(
             effect = change.share * gpu.change(kernel)
             if effect > worst.get((gpu.host, gpu.uuid), (0, None))[0]:
                 worst[gpu.host, gpu.uuid] = effect, found
-    if explained:
+    if explained:  # A collective waits, so it is slow on every GPU but the one at fault.
         explained.update(filter(is_communication, slower))
     return [found for _, found in worst.values()], explained
 

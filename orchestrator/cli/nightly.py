@@ -1,5 +1,267 @@
 """Commands for nightly benchmarks."""
 
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from orchestrator.cli.common import Json, Settings, SiteName, note, print_json
+from orchestrator.errors import UsageError
+from orchestrator.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.history import History
+    from orchestrator.records.folder import RunFolder
+
 app = typer.Typer()
+
+_Top = Annotated[int, typer.Option(min=0, metavar="N", help="How many kernels to list; 0 lists all.")]
+_Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")]
+
+
+@app.command()
+def diff(
+    base: Annotated[str, typer.Argument(help="A run, a summary.json, a report or a folder of reports.")],
+    new: Annotated[str, typer.Argument(help="The same, to compare with BASE.")],
+    repeats: Annotated[
+        bool, typer.Option("--repeats", help="A folder's reports or runs are repeats, not ranks.")
+    ] = False,
+    threshold: Annotated[str, typer.Option(metavar="P%", help="The smallest change that counts.")] = "5%",
+    min_share: Annotated[
+        str, typer.Option(metavar="P%", help="Do not judge kernels with less of the total time.")
+    ] = "0.5%",
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Do not judge these kernels.")
+    ] = None,
+    total: Annotated[
+        bool, typer.Option("--total", help="Also fail if all kernel time together grows.")
+    ] = False,
+    top: _Top = 20,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    prometheus: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write Prometheus text.")
+    ] = None,
+    html: _Html = None,
+    as_json: Json = False,
+) -> None:
+    """Tell which kernels got slower or faster.
+
+    Exits 5 on a regression, and 4 if data is incomplete or a node is to blame.
+
+    \b
+    Example:
+      gpuprof diff before/ after/ --repeats --markdown comment.md
+    """
+    from orchestrator.analysis.diff import diff as compare
+    from orchestrator.output import gate
+    from orchestrator.output.console import console
+    from orchestrator.output.diff import print_diff
+    from orchestrator.spec.nightly import Gate
+
+    rules = Gate(
+        threshold=_percentage("--threshold", threshold),
+        min_share=_percentage("--min-share", min_share),
+        ignore=[printable(pattern) for pattern in ignore or []],
+        total=total,
+    )
+    result = compare(base, new, repeats=repeats, rules=rules)
+    for path, write in (
+        (markdown, gate.write_markdown),
+        (junit, gate.write_junit),
+        (prometheus, gate.write_prometheus),
+    ):
+        if path:
+            write(path, [result])
+    if html:
+        from orchestrator.output.html import write_diff
+
+        write_diff(result, html)
+    if as_json:
+        print_json(result)
+    else:
+        print_diff(console(), result, top or None)
+    raise typer.Exit(result.exit_code)
+
+
+def _percentage(option: str, text: str) -> float:
+    from orchestrator.spec.nightly import parse_percentage
+
+    try:
+        return parse_percentage(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}.") from None
+
+
+@app.command()
+def history(
+    name: Annotated[str | None, typer.Argument(help="A job's name. Without one, list the names.")] = None,
+    site: SiteName = None,
+    kernel: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only kernels whose name holds this.")
+    ] = None,
+    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N submissions.")] = None,
+    top: _Top = 10,
+    accept: Annotated[
+        str | None, typer.Option(metavar="RUN", help='Start the baseline anew from this run, or "latest".')
+    ] = None,
+    pin: Annotated[str | None, typer.Option(metavar="RUN", help="Make this run the whole baseline.")] = None,
+    unpin: Annotated[bool, typer.Option("--unpin", help="Go back to recent healthy runs.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the result as CSV, and nothing else.")] = False,
+    html: _Html = None,
+    as_json: Json = False,
+) -> None:
+    """Show each kernel's trend, and choose the baseline.
+
+    \b
+    Examples:
+      gpuprof history stencil
+      gpuprof history stencil --accept latest
+    """
+    from orchestrator import locations
+    from orchestrator.analysis import trends
+    from orchestrator.analysis.history import History, history_root, names
+    from orchestrator.spec.load import load_site
+
+    if as_csv + as_json > 1 or sum(map(bool, (accept, pin, unpin))) > 1:
+        raise UsageError("Choose one of --csv and --json, and one of --accept, --pin and --unpin.")
+    root = history_root(load_site(site).history_dir, locations.home())
+    if name is None:
+        if accept or pin or unpin:
+            raise UsageError("Name the job whose baseline is to change.")
+        known = names(root)
+        print_json(known) if as_json else print(
+            "\n".join(map(printable, known)) or f"{root} has no history yet."
+        )
+        return
+    if accept or pin or unpin:
+        _decide(History(root, name), accept, pin)
+    view = trends.view(History(root, name), kernel, last)
+    for problem in view.unreadable[:3]:
+        note(f"Passed over: {problem}")
+    if html:
+        from orchestrator.output.html import write_history
+
+        write_history(view, html)
+    if as_json:
+        print_json(view)
+        return
+    from orchestrator.output.console import console
+    from orchestrator.output.history import history_csv, print_history
+
+    sys.stdout.write(history_csv(view)) if as_csv else print_history(console(), view, top or None)
+
+
+def _decide(history: "History", accept: str | None, pin: str | None) -> None:
+    from orchestrator.analysis import baseline
+
+    if run := accept or pin:
+        batch = baseline.batch_named(history.require(), run)
+        history.mark("accept" if accept else "pin", batch)
+        note(f"The baseline now starts at {batch}." if accept else f"The baseline is now {batch} alone.")
+        return
+    pinned = baseline.pinned(history.require(), history.marks())
+    for batch in pinned:
+        history.mark("unpin", batch)
+    note(f"Unpinned {', '.join(pinned)}." if pinned else "Nothing was pinned.")
+
+
+@app.command()
+def schedule(
+    job: Annotated[Path | None, typer.Argument(metavar="[JOB.yaml]", help="The spec to run.")] = None,
+    at: Annotated[
+        str, typer.Option("--at", "--cron", metavar="WHEN", help="A time of day, or five cron fields.")
+    ] = "02:00",
+    site: SiteName = None,
+    settings: Settings = None,
+    audit: Annotated[bool, typer.Option("--audit", help="Schedule an audit in place of a job.")] = False,
+    nodes: Annotated[str | None, typer.Option(metavar="LIST", help="The nodes to audit.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="By default the job's name.")
+    ] = None,
+    update: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="A shell line to run first, in the spec's folder.")
+    ] = None,
+    notify: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="A shell line that gets bad news.")
+    ] = None,
+    mail: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Have Slurm mail bad news here.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="An option for the recurring job itself.")
+    ] = None,
+    show: Annotated[bool, typer.Option("--list", help="List the schedules.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove the schedule of this spec, or with this name.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a job or an audit every night, through scrontab or cron.
+
+    \b
+    Examples:
+      gpuprof schedule job.yaml --at 02:30 --update "git pull --ff-only"
+      gpuprof schedule --audit --at weekly --mail me@example.org
+      gpuprof schedule --list
+      gpuprof schedule --remove job.yaml
+    """
+    from orchestrator.campaigns import schedule as schedules
+    from orchestrator.output import schedule as output
+    from orchestrator.output.console import console
+
+    if show:
+        listed = schedules.listed()
+        print_json(listed) if as_json else output.print_schedules(console(), listed)
+        return
+    if remove:
+        if not (name or job):
+            raise UsageError('Name the schedule to remove. "gpuprof schedule --list" shows them.')
+        removed = schedules.remove(name or str(job))
+        print_json(removed) if as_json else print(output.removal(removed))
+        return
+    if audit == bool(job) or (nodes and job) or (settings and audit):
+        raise UsageError("Give a JOB.yaml, with any --set, or else --audit, with any --nodes.")
+    wish = schedules.Wish(
+        job=job,
+        when=at,
+        site=site,
+        name=name,
+        settings=settings,
+        nodes=nodes,
+        update=update,
+        notify_command=notify,
+        notify_mail=mail,
+        sbatch=sbatch,
+    )
+    added = schedules.add(wish)
+    if added.held_back:
+        note(
+            f"These look like credentials, so scheduled runs will not have them: {', '.join(added.held_back)}."
+        )
+    if added.no_scrontab:
+        note(f'Nothing runs yet, because {added.no_scrontab}. Add this line with "crontab -e":')
+    if as_json:
+        print_json(added.listed)
+    else:
+        print(added.listed.line if added.no_scrontab else output.addition(added.listed))
+
+
+def show_sweep(folder: "RunFolder", as_json: bool) -> None:
+    from orchestrator.output.console import console
+    from orchestrator.output.sweep import print_sweep
+    from orchestrator.records import store
+    from orchestrator.records.sweep import SweepResult, result_file
+
+    result = store.read_if_present(result_file(folder), SweepResult)
+    if result is None:
+        from orchestrator.campaigns.sweep import gather_late
+
+        result = gather_late(folder)
+    if as_json:
+        print_json(result)
+    else:
+        print_sweep(console(), result)
+        note(f"\nFor one run: gpuprof show {shlex.quote(str(folder.path / 'cell1' / 'repeat1'))}")

@@ -12,6 +12,8 @@ class Schedule(Stored, kw_only=True):
     when: str
     """Cron's five fields."""
     through: Literal["scrontab", "crontab"]
+    line: str = ""
+    """For the table."""
     job: str | None
     """The spec, which is read anew each time. Null for an audit."""
     settings: list[str] = []

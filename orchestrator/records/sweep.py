@@ -1,7 +1,9 @@
 """A sweep's own files: the list of its runs, and its result."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from orchestrator.records.diff import Diff
 from orchestrator.records.finding import Finding
@@ -14,7 +16,7 @@ Scaling = Literal["strong", "weak"]
 
 class SweepRun(Record, kw_only=True):
     role: Role
-    folder: str
+    folder: Annotated[str, Meta(pattern=r"^cell\d+/[a-z]+\d+$")]
     """Relative to the sweep's folder."""
 
 
@@ -23,9 +25,13 @@ class PlannedCell(Record, kw_only=True):
     ranks: int
     nodes: int
     runs: list[SweepRun]
+    refusal: str | None = None
+    """Why the scheduler would not take its runs."""
 
 
 class Manifest(Stored, kw_only=True):
+    scaling: Scaling
+    max_parallel: int
     cells: list[PlannedCell]
 
 
@@ -67,6 +73,11 @@ class SweepResult(Stored, kw_only=True):
 
 def manifest_file(folder: RunFolder) -> Path:
     return folder.path / "cells.json"
+
+
+def cell_plan_file(folder: RunFolder, number: int) -> Path:
+    """For the local site, where the sweep's own job starts the runs."""
+    return folder.private / f"cell{number}.json"
 
 
 def result_file(folder: RunFolder) -> Path:

@@ -16,6 +16,7 @@ CACHE = Path(os.environ.get("GPUPROF_TEST_TOOLS") or Path.home() / ".cache" / "g
 NSYS_HOME = CACHE / "nsys"
 NSYS_VERSIONS = ("2023.2", "2024.1", "2025.3", "2026.1")
 PACKAGES = {"julia-1.9": "julia==1.9.2", "julia-current": "julia>=1.12", "old-pcre": "pcre2==10.31"}
+PACKAGES["slurm-22.05"] = "slurm=22.05"  # For scrontab, which Debian 12 leaves out.
 
 
 @contextmanager

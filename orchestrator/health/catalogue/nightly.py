@@ -9,7 +9,7 @@ ENTRIES = (
         blame="job",
         cause="A kernel takes longer for each launch than in the baseline, by more than the threshold and the noise.",
         caught="`diff`, and every run that has a baseline in history. Without `gate` in the spec it is only a note.",
-        fix='Fix the slowdown, or make it the new baseline with "gpuprof history NAME --accept latest".',
+        fix="Look at what changed in these kernels, their inputs and their build between the two sides.",
     ),
     Entry(
         code="node-slower",
@@ -66,6 +66,14 @@ ENTRIES = (
         cause="History has no healthy run of this cell with this number of ranks on this GPU model.",
         caught="The gate passes, with this warning.",
         fix="Nothing: the next run is compared with this one.",
+    ),
+    Entry(
+        code="cell-failed",
+        severity="error",
+        blame="unknown",
+        cause="One of a sweep's runs was refused by the scheduler, or ended before it could write results.",
+        caught="The job that gathers a sweep accounts for every planned run. The other cells go on.",
+        fix="Correct the cell's resources, or read logs/driver.log in the run's folder.",
     ),
     Entry(
         code="history-unusable",

@@ -1,0 +1,36 @@
+"""Schedules in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from orchestrator.records.schedule import Listed
+from orchestrator.text import printable
+
+_STATES = {
+    "active": "in scrontab",
+    "disabled": 'disabled or gone from scrontab; "gpuprof schedule" adds it again',
+    "crontab": "if its line is in a crontab",
+}
+
+
+def print_schedules(console: Console, schedules: Sequence[Listed]) -> None:
+    if not schedules:
+        console.print("There are no schedules.")
+    for one in schedules:
+        console.print(Text.assemble((one.name, "bold"), f'  at "{one.when}", {_STATES[one.state]}'))
+        facts = {"Runs": one.job or "an audit", "Last": one.last_run or "none yet", "Log": one.log}
+        for name, value in (facts | ({"Line": one.line} if one.state == "crontab" else {})).items():
+            console.print(printable(f"  {name:<5} {value}"), soft_wrap=True)
+
+
+def addition(one: Listed) -> str:
+    return printable(
+        f'Scheduled {one.name} at "{one.when}" through scrontab.\nIts log is {one.log}', keep="\n"
+    )
+
+
+def removal(one: Listed) -> str:
+    by_hand = f' Delete this line with "crontab -e":\n{one.line}' if one.state == "crontab" else ""
+    return f"Removed {one.name}.{by_hand}"
