@@ -23,7 +23,7 @@ MAX_RANGE_NAMES = 50_000
 """PyTorch can put a serial number in every range's name. Names beyond this many share one row."""
 OTHER_RANGES = "(other ranges)"
 
-_API_VERSION = re.compile(r"_v\d{4,}$")
+_API_VERSION = re.compile(r"_v\d{4}$")  # Longer ones stay, so that names match those of `nsys stats`.
 
 
 def reduce_report(tables: Tables, tmp: Path | None = None) -> Digest:

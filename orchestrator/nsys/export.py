@@ -51,7 +51,7 @@ class ImporterError(NsysError):
 
 
 def stream_version(stream: Path) -> str | None:
-    """The version of the nsys that recorded a stream. Only that version's importer is sure to read it."""
+    """The version of the nsys that recorded a stream."""
     with stream.open("rb") as file:
         match = re.search(rb"Nsight Systems Stream (\d+(?:\.\d+)+)", file.read(256))
     return match[1].decode() if match else None
@@ -61,6 +61,9 @@ def import_stream(nsys: Nsys, stream: Path, report: Path, env: Mapping[str, str]
     """Convert a .qdstrm, which nsys leaves when its importer fails or it is stopped early."""
     version = stream_version(stream)
     needs = f"Cannot import {stream.name}, recorded by nsys {version or 'of an unknown version'}"
+    # Another release's importer can succeed and drop every kernel, which would look like a broken node.
+    if version and version_tuple(version)[:2] != version_tuple(nsys.version)[:2]:
+        raise ImporterError(f"{needs}: that takes the same release, and this one is {nsys.version}.")
     if not nsys.importer:
         raise ImporterError(f"{needs}: nsys {nsys.version} has no QdstrmImporter.")
     # Beside the report, so that it can be renamed into place. The importer insists on this ending.

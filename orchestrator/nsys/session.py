@@ -1,12 +1,11 @@
 """The commands that record one program in a named session, and what they leave behind."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.records.store import Record
 
-_SESSION = "gpuprof"
-"""Sessions are listed for each TMPDIR, and every recording has its own."""
 _OUTPUT = "report"
 
 
@@ -24,11 +23,12 @@ def session(
     nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None, options: Sequence[str]
 ) -> Session:
     """With a separate collector if there are options for one."""
-    naming = [f"--session-new={_SESSION}", f"--output={str(tmp / _OUTPUT).replace('%', '%%')}"]
-    stop = [*nsys, "stop", f"--session={_SESSION}"]
+    name = f"gpuprof{zlib.crc32(bytes(tmp)):08x}"  # 2023.2 has one list of sessions for all of a user's TMPDIRs.
+    naming = [f"--session-new={name}", f"--output={str(tmp / _OUTPUT).replace('%', '%%')}"]
+    stop = [*nsys, "stop", f"--session={name}"]
     if for_collector is None:
         return Session(tmp=str(tmp), start=[], prefix=[*nsys, "profile", *naming, *options], stop=stop)
-    launch = [*nsys, "launch", f"--session={_SESSION}", *options]
+    launch = [*nsys, "launch", f"--session={name}", *options]
     return Session(tmp=str(tmp), start=[*nsys, "start", *naming, *for_collector], prefix=launch, stop=stop)
 
 

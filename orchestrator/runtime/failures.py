@@ -105,13 +105,19 @@ def _aborter(paths: Iterable[Path]) -> int | None:
     return None
 
 
-def causes_in_logs(folder: RunFolder, records: Sequence[RankRecord]) -> list[Finding]:
-    """Known messages in the logs of ranks that failed or left no digest, and of one rank that did not."""
+def causes_in_logs(folder: RunFolder, records: Sequence[RankRecord], known: Iterable[Finding]) -> list[Finding]:
+    """Known messages in the logs of ranks that failed or left no digest, and warnings from one that did not.
+
+    A message alone convicts no node: preflight has examined each, and `known` is what it found.
+    """
     troubled = [r for r in records if r.exit_code or (r.profiled and not folder.digest(r.rank).exists())]
+    told = {(found.code, found.host) for found in known}
     causes: dict[tuple[str, str], Finding] = {}
-    for record in [*troubled[:_LOGS_READ], *(record for record in records[:1] if record not in troubled)]:
-        for path in (folder.rank_log(record.rank), folder.nsys_log(record.rank)):
-            for cause in logs.findings_in(path) if path.exists() else []:
-                known = causes.setdefault((cause.code, record.host), cause)
-                known.host, known.ranks = record.host, sorted({*known.ranks, record.rank})
+    for record in troubled[:_LOGS_READ] or records[:1]:
+        paths = filter(Path.exists, (folder.rank_log(record.rank), folder.nsys_log(record.rank)))
+        for cause in (cause for path in paths for cause in logs.findings_in(path)):
+            if (cause.code, record.host) not in told and (troubled or cause.severity != "error"):
+                entry = causes.setdefault((cause.code, record.host), cause)
+                entry.host, entry.ranks = record.host, sorted({*entry.ranks, record.rank})
+                entry.blame = "job" if entry.blame == "job" else "unknown"
     return list(causes.values())

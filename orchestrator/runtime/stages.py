@@ -220,7 +220,8 @@ class Stages:
         self._import_elsewhere(records)
         if self._book.info.ending == "failed":
             self._book.add([failures.workload_failure(self._folder, records)])
-        self._book.add(failures.causes_in_logs(self._folder, records))
+        known = (found for report in self._reports.values() for found in report.findings)
+        self._book.add(failures.causes_in_logs(self._folder, records, known))
         starts = [record.started_ns for record in records if record.started_ns]
         if starts and (ends := [record.ended_ns for record in records if record.ended_ns]):
             self._book.info.workload_s = (max(ends) - min(starts)) / 1e9

@@ -72,7 +72,8 @@ def test_without_nsys_a_fresh_export_stands_in_and_a_stale_one_does_not(tmp_path
     assert codes(merge_paths([export])) == ["stale-export"]
 
 
-def test_each_bad_file_costs_only_itself_and_has_its_cause_named(nsys, tmp_path):
+def test_each_bad_file_costs_only_itself_and_has_its_cause_named(nsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tools.nsys("2024.1").parent), prepend=":")
     good = Export(0).kernels("k", [1] * 2000).write(tmp_path / "good.sqlite")
     damaged = Export().kernel("k", 0, 1).kernel("k", "soon", "ish").write(tmp_path / "words.sqlite")
     contents = {

@@ -1,9 +1,9 @@
 """A Julia program, with the fixes that it needs under a profiler."""
 
-import re
 from pathlib import Path
 
 from orchestrator.spec.job import Workload
+from orchestrator.spec.values import variables_in
 from orchestrator.workloads.base import Context, Launch
 from orchestrator.workloads.julia import checks, fixes, invocation
 from orchestrator.workloads.julia.facts import gather
@@ -21,10 +21,10 @@ def describe(context: Context) -> Launch:
     changes = fixes.changes(facts)
     env = {name: value for change in changes.values() for name, value in change.env.items()}
     command = invocation.reassigned(command, env)
-    # A container may not see gpuprof's files.
+    # A container may see neither gpuprof's files nor the variables outside it.
     prepare = ["-e", _PREPARE.read_text(encoding="utf-8")] if context.site.container else [str(_PREPARE)]
-    variables = [f"{name}={value}" for name, value in invocation.assignments(command).items()]
-    prefix = ["env", *variables] if variables else []
+    own = (env if context.site.container else {}) | invocation.assignments(command)
+    prefix = ["env", *(f"{name}={value}" for name, value in own.items())] if own else []
     return Launch(
         command=command,
         env=env,
@@ -41,7 +41,5 @@ def _command(context: Context) -> list[str]:
     env = context.env
     if context.dry_run:  # A variable may be set on compute nodes only.
         paths = (workload.script, workload.project, workload.sysimage, workload.julia, *workload.command[:1])
-        env = {name: f"${name}" for path in paths for name in re.findall(r"\$\{?(\w+)", path or "")} | dict(
-            env
-        )
+        env = {name: f"${name}" for path in paths for name in variables_in(path or "")} | dict(env)
     return invocation.command_of(workload, env)

@@ -1,0 +1,172 @@
+"""Every way in which a run can end badly, on a real Slurm. Tiny traces would hide the races, so these are large."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import argv, eventually, gpuprof
+from tests.support.runs import Run, Summary, assert_nothing_is_left, process_named, site, spec
+
+pytestmark = pytest.mark.usefixtures("nsys")
+
+EVENTS = 400_000
+
+
+def hanging(ranges, where, nodes=2, **more):
+    """A run whose two ranks have marked all their ranges and now wait for ever."""
+    run = Run(spec([ranges, EVENTS, "hang"], nodes, 2 // nodes, **more), where)
+    run.until_ready(2)
+    return run
+
+
+def assert_everything_was_kept(summary, ending):
+    assert summary["run"]["ending"] == ending
+    assert summary.states == ["partial", "partial"]
+    assert summary.count("step") == 2 * EVENTS
+    assert set(summary.verdicts.values()) == {"ok"}
+    assert summary.found("run-stopped")
+
+
+def test_the_time_limit_keeps_everything(cluster, ranges):
+    run = hanging(ranges, site())
+    cluster.slurm("scancel", "--batch", "--signal=USR2", run.job_id())
+
+    assert_everything_was_kept(run.wait(expect=3), "time-limit")
+    assert_nothing_is_left(run, cluster)
+
+
+def test_cancel_keeps_everything(cluster, ranges):
+    run = hanging(ranges, site())
+    gpuprof("cancel", run.path)
+
+    assert_everything_was_kept(run.wait(expect=3), "cancelled")
+    assert_nothing_is_left(run, cluster)
+
+
+def test_a_hung_workloads_timeout_keeps_everything(cluster, ranges):
+    run = Run(spec([ranges, EVENTS, "hang"], 2, 1, workload={"timeout": "12s"}), site())
+
+    assert_everything_was_kept(run.wait(expect=3), "timeout")
+    assert_nothing_is_left(run, cluster)
+
+
+def test_preemption_with_a_grace_period_keeps_everything(start_cluster, ranges):
+    cluster = start_cluster(
+        conf="PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
+        "PartitionName=low Nodes=ALL PriorityTier=1 GraceTime=120\n"
+        "PartitionName=high Nodes=ALL PriorityTier=9 PreemptMode=OFF"
+    )
+    run = hanging(ranges, site(partition="low"))
+    cluster.slurm("sbatch", "--partition=high", "--nodes=4", "--exclusive", "--output=/dev/null", "--wrap=true")
+
+    assert_everything_was_kept(run.wait(expect=3), "preempted")
+    assert_nothing_is_left(run, cluster)
+
+
+def test_ctrl_c_on_a_local_run_keeps_everything(ranges, tmp_path):
+    job = spec([ranges, EVENTS, "hang"], 1, 2)
+    command = argv("submit", job, "--site", "local", "--out", "run", "--wait", "--json")
+    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=restore) as submit:
+        logs = [tmp_path / f"run/logs/rank{rank}.log" for rank in (0, 1)]
+        eventually(lambda: all(log.exists() and "ready" in log.read_text() for log in logs), timeout=120)
+        submit.send_signal(signal.SIGINT)
+
+    assert submit.returncode == 3
+    assert_everything_was_kept(Summary(gpuprof("show", "run", "--json", expect=None).json), "cancelled")
+
+
+@pytest.mark.parametrize(("how", "words"), [("segv", "was ended by SIGSEGV"), ("abort", "called MPI_Abort")])
+def test_one_ranks_crash_keeps_every_report_and_names_it(cluster, ranges, how, words):
+    run = Run(spec([ranges, EVENTS, how, 1], 2, 1), site())
+
+    summary = run.wait(expect=3)
+
+    assert summary.states == ["partial", "partial"]
+    assert all((run.path / rank["report"]).exists() for rank in summary["ranks"])
+    assert summary.count("step") > 0.9 * 2 * EVENTS
+    [failure] = summary.found("workload-failed")
+    assert (failure["ranks"], failure["host"]) == ([1], "n2")
+    assert f"Rank 1 {words}" in failure["evidence"]
+    assert f"about to {how}" in failure["evidence"]
+    assert set(summary.verdicts.values()) == {"ok"}
+    assert_nothing_is_left(run, cluster)
+
+
+def merged_after_its_end(run):
+    run.wait(expect=3)
+    assert run.status()["state"] in ("lost", "finished")
+    summary = Summary(gpuprof("merge", run.path, "--json", expect=3).json)
+    assert run.status()["state"] == "finished"
+    assert [rank["host"] for rank in summary["ranks"]] == ["n1", "n2"]
+    assert set(summary.states) <= {"partial", "missing"}
+    return summary
+
+
+def test_plain_scancel_ends_in_a_summary(cluster, ranges):
+    run = hanging(ranges, site())
+    cluster.slurm("scancel", run.job_id())
+
+    assert merged_after_its_end(run)["run"]["ending"] == "cancelled"
+    assert_nothing_is_left(run, cluster)
+
+
+def test_a_killed_driver_ends_in_a_summary(cluster, ranges, tmp_path):
+    run = hanging(ranges, site())
+    process_named(tmp_path, "driver").kill()
+
+    assert merged_after_its_end(run).found("run-lost")
+    assert_nothing_is_left(run, cluster)
+
+
+def test_a_dead_node_ends_in_a_summary(start_cluster, ranges):
+    cluster = start_cluster(conf="SlurmdTimeout=6")
+    run = hanging(ranges, site())
+    cluster.stop_node("n2")
+
+    summary = merged_after_its_end(run)
+
+    assert summary["run"]["ending"] == "lost"
+    assert summary.states[1] == "missing"
+    assert_nothing_is_left(run, cluster, nodes=["n1"])
+
+
+def test_agents_save_the_reports_when_a_local_driver_is_killed(ranges, tmp_path):
+    run = hanging(ranges, "local", nodes=1)
+    agent = process_named(tmp_path, "agent")
+    process_named(tmp_path, "driver").kill()
+    agent.wait(120)
+
+    assert run.status()["state"] == "lost"
+    summary = Summary(gpuprof("merge", run.path, "--json", expect=3).json)
+    assert summary.count("step") == 2 * EVENTS
+    assert_nothing_is_left(run)
+
+
+def test_a_full_disk_on_one_node_costs_no_results_and_is_named(cluster, ranges):
+    run = hanging(ranges, site())
+    cluster.on("n2", "mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", run.path / "reports")
+    gpuprof("cancel", run.path)
+
+    summary = run.wait(expect=3)
+
+    [unsaved] = summary.found("report-not-saved")
+    assert (unsaved["ranks"], "No space left" in unsaved["evidence"]) == ([1], True)
+    assert [rank["report"] for rank in summary["ranks"]] == ["reports/rank0.nsys-rep", None]
+    assert summary.count("step") == 2 * EVENTS
+
+
+def test_a_corrupt_report_costs_only_its_own_rank(cluster, ranges):
+    run = Run(spec([ranges, EVENTS], 2, 1), site())
+    run.wait()
+    report = run.path / "reports/rank1.nsys-rep"
+    report.write_bytes(report.read_bytes()[:100_000])
+    Path(run.path / "digests/rank1.digest").unlink()
+
+    summary = Summary(gpuprof("merge", run.path, "--json", expect=4).json)
+
+    assert summary.states == ["profiled", "missing"]
+    assert summary.count("step") == EVENTS
+    assert summary.found("report-unreadable")[0]["ranks"] == [1]

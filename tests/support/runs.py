@@ -1,0 +1,94 @@
+"""Submitting small CPU-only jobs, and looking at what became of them."""
+
+import json
+from pathlib import Path
+
+import psutil
+
+from tests.support.command import eventually, gpuprof, write_yaml
+
+NODES = ("n1", "n2", "n3", "n4")
+
+
+def spec(command, nodes=1, ranks_per_node=1, name="job", **more):
+    """Write a job spec in the current folder. `more` adds to its sections."""
+    sections = {
+        "workload": {"command": [str(word) for word in command]},
+        "resources": {"nodes": nodes, "ranks_per_node": ranks_per_node, "gpus_per_node": 0},
+    }
+    merged = {key: sections.get(key, {}) | value if key in sections else value for key, value in more.items()}
+    return write_yaml(Path(f"{name}.yaml"), **sections | merged)
+
+
+def site(**values):
+    return write_yaml(Path("site.yaml"), **{"scheduler": "slurm", "mpi": "pmix"} | values)
+
+
+class Run:
+    def __init__(self, job, where="local", *flags, out="run", **options):
+        self.path = Path(out).absolute()
+        self.submitted = gpuprof("submit", job, "--site", where, "--out", out, *flags, **options)
+
+    def wait(self, expect=0):
+        outcome = gpuprof("wait", self.path, "--json", expect=None)
+        findings = outcome.out and [f"{found['code']}: {found['evidence']}" for found in outcome.json["findings"]]
+        assert outcome.code == expect, f"{outcome.err}\n{self.logs()}\n{findings}"
+        return Summary(outcome.json) if outcome.out else outcome
+
+    def status(self):
+        return gpuprof("status", self.path, "--json").json
+
+    def log(self, name):
+        path = self.path / "logs" / f"{name}.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def logs(self):
+        return "\n".join(f"== {path.name}\n{path.read_text()[-1500:]}" for path in sorted(self.path.glob("logs/*.log")))
+
+    def until_ready(self, ranks):
+        eventually(lambda: all("ready" in self.log(f"rank{rank}") for rank in range(ranks)), timeout=120)
+
+    def job_id(self):
+        return json.loads((self.path / "submission.json").read_text())["job_ids"][-1]
+
+
+class Summary(dict):
+    @property
+    def states(self):
+        return [rank["state"] for rank in self["ranks"]]
+
+    @property
+    def verdicts(self):
+        return {node["host"]: node["verdict"] for node in self["nodes"]}
+
+    def found(self, code):
+        return [finding for finding in self["findings"] if finding["code"] == code]
+
+    def count(self, name, table="nvtx"):
+        return sum(row["count"] for row in self[table] if row["name"] == name)
+
+
+def processes_of(path):
+    """Living processes, on any node of a test cluster or here, that were started from this test's folder."""
+    found = []
+    for process in psutil.process_iter(["environ", "cmdline"]):
+        env = process.info["environ"] or {}
+        is_ours = "GPUPROF_MARK" in env or "orchestrator.runtime" in " ".join(process.info["cmdline"] or [])
+        if is_ours and env.get("GPUPROF_HOME", "").startswith(str(path)):
+            found.append(process)
+    return found
+
+
+def process_named(path, module):
+    [process] = [p for p in processes_of(path) if f"orchestrator.runtime.{module}" in p.info["cmdline"][:4]]
+    return process
+
+
+def assert_nothing_is_left(run, cluster=None, nodes=NODES):
+    eventually(lambda: not processes_of(run.path.parent), timeout=30)
+    assert not (run.path / "private").exists()
+    if cluster:
+        eventually(lambda: not cluster.slurm("squeue", "--noheader"), timeout=30)
+        for node in nodes:
+            left = cluster.on(node, "ls", "/tmp").split()
+            assert not [name for name in left if name.startswith(("gpuprof-", "nvidia", "nsys"))], node
