@@ -32,7 +32,7 @@ class Run:
     def wait(self, expect=0):
         outcome = gpuprof("wait", self.path, "--json", expect=None)
         findings = outcome.out and [f"{found['code']}: {found['evidence']}" for found in outcome.json["findings"]]
-        assert outcome.code == expect, f"{outcome.err}\n{self.logs()}\n{findings}"
+        assert expect in (None, outcome.code), f"{outcome.err}\n{self.logs()}\n{findings}"
         return Summary(outcome.json) if outcome.out else outcome
 
     def status(self):

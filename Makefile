@@ -1,0 +1,39 @@
+# Everything is installed into .venv, apart from nsys and Julia, which go to the user's own folders.
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test test-gpu lint test-setup
+
+demo: .venv/has-gpuprof
+	@command -v mpiexec >/dev/null || [ -x $(BIN)/mpiexec ] || $(INSTALL) --editable '.[local-mpi]'
+	@$(BIN)/python tests/demo.py
+
+test: test-setup
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+
+test-gpu: test-setup
+	$(BIN)/pytest -m gpu $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-setup: .venv/has-dev
+	@bash tests/rig/install.sh
+	@$(BIN)/python -m tests.support.tools
+
+$(BIN)/pip:
+	@[ -n "$(PYTHON)" ] || { echo 'gpuprof needs Python 3.11 or later. Name one: make PYTHON=/path/to/python' >&2; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-gpuprof: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/has-gpuprof

@@ -1,0 +1,62 @@
+"""Whole runs on a real GPU."""
+
+import shutil
+
+import pytest
+
+from tests.support import ROOT, require
+from tests.support.runs import Run, site
+
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("nsys")]
+
+KERNELS = ("stencil(const float *, float *, int)", "void heat<float>(T1 *, int, T1)")
+
+
+@pytest.fixture
+def example(tmp_path):
+    require(shutil.which("nvcc"), "nvcc", "install the CUDA toolkit")
+    return shutil.copytree(ROOT / "jobs" / "cuda-mpi", tmp_path / "example") / "job.yaml"
+
+
+def locally(job, *settings):
+    flags = [word for setting in ("resources.nodes=1", *settings) for word in ("--set", setting)]
+    return Run(job, "local", *flags).wait()
+
+
+def test_the_cuda_example_gives_its_exact_counts_under_slurm(cluster, example):
+    summary = Run(example, site()).wait()
+
+    assert [(rank["host"], rank["kernel_count"]) for rank in summary["ranks"]] == [
+        (host, 150) for host in ("n1", "n1", "n2", "n2")
+    ]
+    assert [summary.count(name, "kernels") for name in KERNELS] == [200, 200]
+    assert all(node["canary"]["traced"] == node["canary"]["launched"] > 0 for node in summary["nodes"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "count"),
+    [("profile.capture=all", 150), ("profile.capture=cuda-api", 150), ("profile.nvtx_range=compute", 2)],
+)
+def test_the_cuda_example_gives_its_exact_counts_locally(example, setting, count):
+    summary = locally(example, setting)
+
+    # Kernels that are still running when an NVTX capture ends can be left out.
+    assert all(count - 2 <= rank["kernel_count"] <= count for rank in summary["ranks"])
+    assert setting.startswith("profile.nvtx") or {rank["kernel_count"] for rank in summary["ranks"]} == {count}
+
+
+def test_the_quick_start_needs_no_compiler():
+    summary = locally(ROOT / "jobs" / "quickstart" / "job.yaml")
+
+    assert {kernel["name"]: kernel["count"] for kernel in summary["kernels"]} == {"heat": 100, "relax": 100}
+
+
+def test_gpu_metrics_have_one_collector_for_each_gpu(example):
+    run = Run(example, "local", "--set", "resources.nodes=1", "--set", "profile.gpu_metrics=true")
+    summary = run.wait(expect=None)
+    if summary.found("counters-refused") or summary.found("counters-held"):
+        pytest.skip("this user may not read the GPU's counters")
+
+    assert [rank["kernel_count"] for rank in summary["ranks"]] == [150, 150]
+    [gpu] = summary["gpus"]
+    assert any(metric["maximum"] > 0 for metric in gpu["metrics"] if "SM" in metric["name"])
