@@ -43,7 +43,9 @@ def with_plain_nsys(ending: str, name: str, nsys: str, _: str) -> list[int]:
     sizes = [f"--nodes={RANKS}", "--ntasks-per-node=1", "--gpus-per-node=1", "--time=1"]
     subprocess.run(["sbatch", "--wait", *sizes, f"--output={name}/log", f"--wrap={line}"], capture_output=True)
     reports = map(str, Path(name).glob("*.nsys-rep"))
-    return kernels_by_rank(subprocess.run([*GPUPROF, "merge", *reports, "--json"], capture_output=True, text=True).stdout)
+    return kernels_by_rank(
+        subprocess.run([*GPUPROF, "merge", *reports, "--json"], capture_output=True, text=True).stdout
+    )
 
 
 def main() -> None:

@@ -68,9 +68,7 @@ def simulate(scenario: Scenario, nights: int, seed: int = 1) -> tuple[float, flo
     false_alarms = detections = 0
     for _ in range(nights):
         means_ns = random.uniform(50_000, 100_000, KERNELS)  # All large enough to be judged.
-        base = [
-            run for n in range(scenario.baseline_nights) for run in night(scenario, f"{n}", means_ns, random)
-        ]
+        base = [run for n in range(scenario.baseline_nights) for run in night(scenario, f"{n}", means_ns, random)]
         unchanged = kernel_changes(base, night(scenario, "new", means_ns, random), rules)
         false_alarms += any(change.verdict == "slower" for change in unchanged)
         slowed = random.integers(KERNELS)

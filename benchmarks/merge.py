@@ -106,11 +106,7 @@ class Bench:
                 shutil.copyfile(report, folder / f"report{index}.nsys-rep")
             pattern = folder / "*.nsys-rep"
             rounds.append(
-                [
-                    cost
-                    for _ in range(2)
-                    for cost in (self.merge(pattern), measure(*self.nsys.command(*recipe)))
-                ]
+                [cost for _ in range(2) for cost in (self.merge(pattern), measure(*self.nsys.command(*recipe)))]
             )
         ours, theirs, ours_cached, theirs_cached = map(typical, zip(*rounds, strict=True))
         for when, a, b in (("first run", ours, theirs), ("cached", ours_cached, theirs_cached)):
@@ -134,9 +130,7 @@ class Bench:
         for ranks in (1024, 10_240):
             folder = merge_inputs.run_folder(self.work / f"run{ranks}", digest, ranks)
             costs.append(self.repeated(lambda: measure(*GPUPROF, "merge", folder)))  # noqa: B023
-            growth = (
-                f"{costs[-1].seconds / costs[0].seconds:.1f}× the time of 1,024" if len(costs) > 1 else ""
-            )
+            growth = f"{costs[-1].seconds / costs[0].seconds:.1f}× the time of 1,024" if len(costs) > 1 else ""
             yield f"A run of {ranks:,} ranks and GPUs, from digests", str(costs[-1]), "", growth
 
     def one_huge_report(self) -> Iterator[Row]:
@@ -165,9 +159,7 @@ class Bench:
         }
         for label, arguments in commands.items():
             seconds = statistics.median(measure(sys.executable, *arguments).seconds for _ in range(9))
-            traced = subprocess.run(
-                [sys.executable, "-X", "importtime", *arguments], capture_output=True, check=True
-            )
+            traced = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, check=True)
             yield (
                 label,
                 f"{seconds:.2f} s",
@@ -186,9 +178,7 @@ CASES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("large", type=Path, help="a report with about 250,000 launches")
     parser.add_argument("--small", type=Path, default=SMALL, help="a report with about 1,000")
     parser.add_argument("--cases", default=",".join(CASES), help="by default %(default)s")
@@ -202,9 +192,7 @@ def main() -> None:
         os.environ.update(GPUPROF_HOME=f"{work}/home", GPUPROF_NSYS=nsys.path, VIRTUAL_ENV=sys.prefix)
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         bench = Bench(nsys, arguments.large, arguments.small, arguments.repeats, Path(work))
-        print(
-            f"{os.cpu_count()} {platform.machine()} cores, nsys {nsys.version}, medians of {arguments.repeats}\n"
-        )
+        print(f"{os.cpu_count()} {platform.machine()} cores, nsys {nsys.version}, medians of {arguments.repeats}\n")
         print("| Case | gpuprof | Recipe | Result |\n|---|---|---|---|")
         for case in arguments.cases.split(","):
             for row in CASES[case](bench):

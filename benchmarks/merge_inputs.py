@@ -53,10 +53,7 @@ def _on_another_gpu(digest: Digest, rank: int) -> Digest:
     values[:, 1:5] = tally.values.T
     return replace(
         digest,
-        shards=[
-            replace(shard, gpu=shard.gpu and replace(shard.gpu, uuid=f"{rank:08x}"))
-            for shard in digest.shards
-        ],
+        shards=[replace(shard, gpu=shard.gpu and replace(shard.gpu, uuid=f"{rank:08x}")) for shard in digest.shards],
         kernels=replace(digest.kernels, values=values.tobytes()),
         durations=counter.blocks(),
     )
@@ -72,17 +69,13 @@ def scaled_export(base: Path, target: Path, kernels: int, hard: bool) -> int:
     with closing(sqlite3.connect(target)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         (own,) = database.execute(f"SELECT count(*) FROM {_KERNELS}").fetchone()
-        period, ids = database.execute(
-            f"SELECT max(end) + 1, max(correlationId) + 1 FROM {_CALLS}"
-        ).fetchone()
+        period, ids = database.execute(f"SELECT max(end) + 1, max(correlationId) + 1 FROM {_CALLS}").fetchone()
         copies = max(1, round(kernels / own))
         for table in (_KERNELS, _CALLS):
             (rows,) = database.execute(f"SELECT max(rowid) FROM {table}").fetchone()
             columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
             steps = {"start": period, "end": period, "correlationId": ids}
-            shifted = ", ".join(
-                f"{name} + :copy * {steps[name]}" if name in steps else name for name in columns
-            )
+            shifted = ", ".join(f"{name} + :copy * {steps[name]}" if name in steps else name for name in columns)
             for copy in range(1, copies):
                 database.execute(
                     f"INSERT INTO {table} SELECT {shifted} FROM {table} WHERE rowid <= {rows}", {"copy": copy}

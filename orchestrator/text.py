@@ -36,6 +36,11 @@ def printable(text: str, keep: str = "") -> str:
     return _CONTROL.sub(lambda m: m[0] if m[0] in keep else m[0].encode("unicode_escape").decode(), text)
 
 
+def storable(name: object) -> str:
+    """File names need not be UTF-8, and JSON must be."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
 def slug(text: str, limit: int = 40) -> str:
     """A form of the text that is safe in a file name, a Slurm job name and a shell line."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:limit].strip("-.") or "job"
@@ -45,6 +50,13 @@ def number_ranges(numbers: Iterable[int]) -> str:
     """`0,4-7` for 0, 4, 5, 6 and 7."""
     runs = (list(run) for _, run in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]))
     return ",".join(f"{run[0][1]}-{run[-1][1]}" if len(run) > 1 else str(run[0][1]) for run in runs)
+
+
+def parse_ranges(text: str) -> list[range]:
+    """The reverse of `number_ranges`. Empty unless all of the text is such a list, with no range backwards."""
+    matches = [re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", part) for part in text.split(",")]
+    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0) for match in matches]
+    return spans if all(spans) else []
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,11 +1,13 @@
 import os
+import shutil
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
+from tests.support import ROOT, require, tools
 from tests.support import cluster as clusters
-from tests.support import tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -37,9 +39,7 @@ def start_cluster(tmp_path_factory, monkeypatch):
     with ExitStack() as stack:
 
         def start(accounting=False, conf=""):
-            cluster = stack.enter_context(
-                clusters.running(tmp_path_factory.mktemp("slurm"), accounting, conf)
-            )
+            cluster = stack.enter_context(clusters.running(tmp_path_factory.mktemp("slurm"), accounting, conf))
             for name, value in cluster.env.items():
                 monkeypatch.setenv(name, value)
             return cluster
@@ -50,3 +50,13 @@ def start_cluster(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def cluster(start_cluster):
     return start_cluster()
+
+
+@pytest.fixture(scope="session")
+def ranges(tmp_path_factory):
+    """The path of tests/support/ranges.c, compiled."""
+    require(shutil.which("mpicc"), "Open MPI", "install openmpi-bin and libopenmpi-dev")
+    program = tmp_path_factory.mktemp("ranges") / "ranges"
+    headers = tools.nsys().parent / "nvtx" / "include"
+    subprocess.run(["mpicc", "-O1", f"-I{headers}", ROOT / "tests/support/ranges.c", "-o", program, "-ldl"], check=True)
+    return str(program)

@@ -11,11 +11,9 @@ from orchestrator.analysis.frames import Capture
 from orchestrator.errors import ExitCode
 from orchestrator.health.report_rules import Circumstances, judge
 from orchestrator.records.digest import Digest
-from orchestrator.records.finding import Finding, verdict_of
+from orchestrator.records.finding import Finding, gravest_first, verdict_of
 from orchestrator.records.node import NodeStatus
 from orchestrator.records.summary import GroupBy, RankSummary, Summary
-
-_SEVERITIES = ("error", "warning", "info")
 
 
 @dataclass
@@ -27,9 +25,7 @@ class Ledger:
     findings: list[Finding] = field(default_factory=list)
     captures: list[Capture] = field(default_factory=list)
 
-    def add_digest(
-        self, digest: Digest, row: RankSummary, circumstances: Circumstances, file_name: str
-    ) -> None:
+    def add_digest(self, digest: Digest, row: RankSummary, circumstances: Circumstances, file_name: str) -> None:
         """`row` has what is known apart from the digest. Its rank is used unless the digest has several."""
         rows = []
         for part in digest.parts:
@@ -49,9 +45,7 @@ class Ledger:
             rows.append(own)
         self.captures.append(Capture(digest, rows))
 
-    def add_row(
-        self, row: RankSummary, findings: Iterable[Finding] = (), file_name: str | None = None
-    ) -> None:
+    def add_row(self, row: RankSummary, findings: Iterable[Finding] = (), file_name: str | None = None) -> None:
         self.rows.append(row)
         self.note(row, findings, file_name)
 
@@ -111,4 +105,4 @@ def _consolidated(findings: Iterable[Finding]) -> list[Finding]:
         key = (found.code, found.severity, found.blame, found.host, found.evidence, found.fix)
         ranks.setdefault(key, (found, set()))[1].update(found.ranks)
     merged = (replace(found, ranks=sorted(numbers)) for found, numbers in ranks.values())
-    return sorted(merged, key=lambda found: _SEVERITIES.index(found.severity))
+    return gravest_first(merged)

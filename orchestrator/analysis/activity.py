@@ -44,9 +44,7 @@ class Timeline:
         lengths = np.diff(times)
         np.add.at(self.in_state_ns, state, lengths)
         busy = np.concatenate([[0], np.cumsum(lengths * (running > 0))])
-        self.busy_before_edge_ns += np.interp(self.edges_ns - times[0], times - times[0], busy).astype(
-            np.int64
-        )
+        self.busy_before_edge_ns += np.interp(self.edges_ns - times[0], times - times[0], busy).astype(np.int64)
         self.now_ns, self.open = int(times[-1]), int(opened[-1])
 
     def activity(self) -> Activity:

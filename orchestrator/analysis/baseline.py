@@ -48,9 +48,7 @@ def series_of(entries: Sequence[Entry], marks: Sequence[Mark]) -> dict[SeriesKey
     """Batches, the oldest first, with what people decided about them."""
     keys = [series_key(entry.cell, entry.sample) for entry in entries]
     # A run that recorded nothing does not know its GPU model, but belongs with its like.
-    alike = {
-        (key.cell, key.ranks): key for key, entry in zip(keys, entries, strict=True) if entry.sample.kernels
-    }
+    alike = {(key.cell, key.ranks): key for key, entry in zip(keys, entries, strict=True) if entry.sample.kernels}
     grouped: dict[SeriesKey, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for key, entry in zip(keys, entries, strict=True):
         home = key if entry.sample.kernels else alike.get((key.cell, key.ranks), key)
@@ -77,9 +75,7 @@ def baseline(series: Sequence[Batch], window: int) -> list[Batch]:
 
 
 def pinned(entries: Sequence[Entry], marks: Sequence[Mark]) -> list[str]:
-    return sorted(
-        {batch.id for series in series_of(entries, marks).values() for batch in series if batch.pinned}
-    )
+    return sorted({batch.id for series in series_of(entries, marks).values() for batch in series if batch.pinned})
 
 
 def batch_named(entries: Sequence[Entry], run: str) -> str:
@@ -87,12 +83,8 @@ def batch_named(entries: Sequence[Entry], run: str) -> str:
     if run == "latest":
         chosen = {entries[-1].sample.batch}
     else:
-        pairs = [
-            (name, entry.sample.batch) for entry in entries for name in (entry.sample.batch, entry.sample.id)
-        ]
-        chosen = {b for name, b in pairs if name == run} or {
-            b for name, b in pairs if run and name.startswith(run)
-        }
+        pairs = [(name, entry.sample.batch) for entry in entries for name in (entry.sample.batch, entry.sample.id)]
+        chosen = {b for name, b in pairs if name == run} or {b for name, b in pairs if run and name.startswith(run)}
     if not chosen:
         raise UsageError(f'History has no run "{run}". The latest is {entries[-1].sample.batch}.')
     if len(chosen) > 1:

@@ -49,15 +49,11 @@ class _Table:
         return _Table(*values, self.batches, list(compress(self.names, chosen)))
 
 
-def kernel_changes(
-    base: Sequence[Sample], new: Sequence[Sample], rules: Gate, families: int = 1
-) -> list[KernelChange]:
+def kernel_changes(base: Sequence[Sample], new: Sequence[Sample], rules: Gate, families: int = 1) -> list[KernelChange]:
     """The largest effect first. `families` is how many such comparisons share the chance of a false alarm."""
     labels = {kernel.name: kernel.label for sample in (*base, *new) for kernel in sample.kernels}
     before, after = _table(base, list(labels)), _table(new, list(labels))
-    shares = np.maximum(
-        *(side.totals_ns.sum(axis=0) / max(side.totals_ns.sum(), 1) for side in (before, after))
-    )
+    shares = np.maximum(*(side.totals_ns.sum(axis=0) / max(side.totals_ns.sum(), 1) for side in (before, after)))
     changes = [
         _unjudged(name, label, float(share), old, now)
         for (name, label), share, old, now in zip(
@@ -101,9 +97,7 @@ def _table(samples: Sequence[Sample], names: list[str]) -> _Table:
     values = np.zeros((len(samples), len(names), 3))
     for row, sample in zip(values, samples, strict=True):
         if sample.kernels:
-            row[[column[k.name] for k in sample.kernels]] = [
-                (k.count, k.total_ns, k.std_ns) for k in sample.kernels
-            ]
+            row[[column[k.name] for k in sample.kernels]] = [(k.count, k.total_ns, k.std_ns) for k in sample.kernels]
     return _Table(values[..., 0], values[..., 1], values[..., 2], [sample.batch for sample in samples], names)
 
 
@@ -117,9 +111,7 @@ def _timings(table: _Table) -> list[Timing | None]:
         strict=True,
     )
     return [
-        Timing(count=count, total_ns=total, mean_ns=mean, runs_ns=[run for run in runs if run > 0])
-        if count
-        else None
+        Timing(count=count, total_ns=total, mean_ns=mean, runs_ns=[run for run in runs if run > 0]) if count else None
         for count, total, mean, runs in columns
     ]
 

@@ -66,6 +66,4 @@ class Tally:
         keys, starts = keys[order], run_starts(keys[order])
         reducers = (np.add, np.add, np.minimum, np.maximum, *[np.add] * len(others))
         self.keys = keys[starts]
-        self.values = np.array(
-            [f.reduceat(row[order], starts) for f, row in zip(reducers, values, strict=True)]
-        )
+        self.values = np.array([f.reduceat(row[order], starts) for f, row in zip(reducers, values, strict=True)])

@@ -90,9 +90,7 @@ def _other_tables(frames: Frames) -> dict[str, tuple[list[Any], dict[int, list[A
             name=names[name], count=count, total_ns=total, min_ns=low, max_ns=high
         )
 
-    def ranges(
-        name: int, domain: int, count: int, total: int, low: int, high: int, *inside: int
-    ) -> RangeStats:
+    def ranges(name: int, domain: int, count: int, total: int, low: int, high: int, *inside: int) -> RangeStats:
         return RangeStats(
             name=frames.nvtx.names[name],
             domain=frames.domains[domain] or None,
@@ -131,13 +129,9 @@ def _records(table: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]
     return list(map(make, *(ordered[column].tolist() for column in columns)))
 
 
-def _records_by_gpu(
-    table: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]
-) -> dict[int, list[T]]:
+def _records_by_gpu(table: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]) -> dict[int, list[T]]:
     by_gpu = defaultdict(list)
-    for gpu, record in zip(
-        _largest_first(table)["gpu"].tolist(), _records(table, columns, make), strict=True
-    ):
+    for gpu, record in zip(_largest_first(table)["gpu"].tolist(), _records(table, columns, make), strict=True):
         by_gpu[gpu].append(record)
     return by_gpu
 

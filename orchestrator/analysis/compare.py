@@ -61,9 +61,7 @@ def _compare_timings(diff: Diff, before: Sequence[Run], after: Sequence[Run], ru
 
     slower = [change for change in diff.kernels if change.verdict == "slower"]
     is_whole = not any(sample.problem for sample in (*old, *now))
-    against_nodes, explained = (
-        slow_nodes(before, after, [c.name for c in slower], rules) if is_whole else ([], set())
-    )
+    against_nodes, explained = slow_nodes(before, after, [c.name for c in slower], rules) if is_whole else ([], set())
     for change in slower:
         change.blame = "node" if change.name in explained else "job"
     diff.findings += against_nodes

@@ -13,6 +13,7 @@ from orchestrator.records.history import Sample
 from orchestrator.records.summary import Summary
 from orchestrator.records.sweep import Manifest, manifest_file
 from orchestrator.spec.nightly import Gate
+from orchestrator.text import storable
 
 Source = str | Path | Summary
 """A run id or `latest`, a run or sweep folder, a summary or its file, or reports: a file, a folder or a pattern."""
@@ -30,8 +31,7 @@ def diff(base: Source, new: Source, *, repeats: bool = False, rules: Gate | None
 
 
 def _label(source: Source) -> str:
-    text = source.name if isinstance(source, Summary) else str(source)
-    return text.encode(errors="backslashreplace").decode()
+    return storable(source.name if isinstance(source, Summary) else source)
 
 
 def _runs(source: Source, repeats: bool) -> list[Run]:

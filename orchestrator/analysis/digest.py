@@ -22,9 +22,7 @@ def digest_report(
         raise unreadable(report, error) from error
 
 
-def digest_with(
-    nsys: Nsys, report: Path, env: Mapping[str, str] | None = None, tmp: Path | None = None
-) -> Digest:
+def digest_with(nsys: Nsys, report: Path, env: Mapping[str, str] | None = None, tmp: Path | None = None) -> Digest:
     with tempfile.TemporaryDirectory(prefix="gpuprof-", dir=tmp, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         if report.suffix == ".qdstrm":

@@ -26,9 +26,7 @@ class DurationCounter:
 
     def add(self, rows: Ints, durations: Ints) -> None:
         if durations.max() >> _DURATION_BITS:
-            raise UnreadableReportError(
-                "A kernel seems to last over nine hours, so the report's times are corrupt."
-            )
+            raise UnreadableReportError("A kernel seems to last over nine hours, so the report's times are corrupt.")
         if rows.max() >= _MAX_ROWS:
             raise UnreadableReportError(f"The report has more than {_MAX_ROWS:,} different kernels.")
         keys = np.sort((rows << _DURATION_BITS) | durations)

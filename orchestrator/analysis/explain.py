@@ -9,6 +9,7 @@ from orchestrator.analysis.inputs import SUFFIXES
 from orchestrator.errors import GpuprofError
 from orchestrator.health import logs
 from orchestrator.records.audit import ExplainedFile, Explanation
+from orchestrator.text import storable
 
 STANDARD_INPUT = "-"
 _LOG_SUFFIXES = (".log", ".out", ".err", ".txt", ".gz")
@@ -44,11 +45,9 @@ def _is_report(file: Path) -> bool:
 
 
 def _log(file: Path) -> ExplainedFile:
-    name = str(file).encode(errors="backslashreplace").decode()
+    name = storable(file)
     try:
-        findings = (
-            logs.findings_in_stream(sys.stdin.buffer) if name == STANDARD_INPUT else logs.findings_in(file)
-        )
+        findings = logs.findings_in_stream(sys.stdin.buffer) if name == STANDARD_INPUT else logs.findings_in(file)
     except OSError as error:
         return ExplainedFile(path=name, kind="log", error=error.strerror or str(error))
     return ExplainedFile(path=name, kind="log", findings=findings)

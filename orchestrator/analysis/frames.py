@@ -71,9 +71,7 @@ def stack(captures: Sequence[Capture], group_by: GroupBy) -> Frames:
     gpus, gpu_of_worker = _gpus(workers)
     first_shards = np.cumsum([0, *(len(capture.digest.shards) for capture in captures)])[:-1]
 
-    def rows(
-        table_of: Callable[[Digest], Table], columns: Sequence[str], rename: Callable[[str], str] = str
-    ) -> Rows:
+    def rows(table_of: Callable[[Digest], Table], columns: Sequence[str], rename: Callable[[str], str] = str) -> Rows:
         tables = [table_of(capture.digest) for capture in captures]
         values = np.frombuffer(b"".join(table.values for table in tables), "<i8").reshape(-1, len(columns))
         frame = pd.DataFrame(values, columns=list(columns))
@@ -108,9 +106,7 @@ def totalled(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """One row for each value of `by`, in that order."""
     groups = frame.groupby(by)
     sums = [name for name in frame if name not in ("shard", "gpu", "name", "domain", "min_ns", "max_ns", *by)]
-    return (
-        groups[sums].sum().assign(min_ns=groups["min_ns"].min(), max_ns=groups["max_ns"].max()).reset_index()
-    )
+    return groups[sums].sum().assign(min_ns=groups["min_ns"].min(), max_ns=groups["max_ns"].max()).reset_index()
 
 
 def _numbered(lists: list[list[str]], rename: Callable[[str], str]) -> tuple[Ints, list[str]]:

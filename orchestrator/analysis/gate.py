@@ -74,17 +74,13 @@ class Judge:
             spec = new[0].sample.facts.get("spec")
             series = [batch for batch in series if batch.entries[0].sample.facts.get("spec") == spec]
         batches = baseline(series, self._rules.window)
-        base = [
-            Run(entry.sample, self._history.detail(entry)) for batch in batches for entry in batch.complete
-        ]
+        base = [Run(entry.sample, self._history.detail(entry)) for batch in batches for entry in batch.complete]
         label = f"pinned {batches[0].id}" if batches and batches[0].pinned else "baseline"
         diff = compare(base, new, self._rules, self._history.name, (label, new[0].sample.batch))
         diff.cell = cell
         for found in diff.findings:
             if found.code == "regression":
-                accept = shlex.join(
-                    ["gpuprof", "history", self._history.name, "--accept", new[0].sample.batch]
-                )
+                accept = shlex.join(["gpuprof", "history", self._history.name, "--accept", new[0].sample.batch])
                 found.fix = f"Undo the slowdown, or make it the new baseline: {accept}"
         if unreadable := self._history.unreadable:
             evidence = f"Passed over {counted(len(unreadable), 'history file')}. {unreadable[0]}"

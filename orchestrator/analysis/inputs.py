@@ -84,9 +84,7 @@ def _suffix(name: str) -> str:
 def _choose(files: list[str]) -> Input:
     if len(files) == 1:
         return Input(Path(files[0]))
-    paths = sorted(
-        map(Path, files), key=lambda path: ("", *SUFFIXES).index(_suffix(path.name)) or len(SUFFIXES) + 1
-    )
+    paths = sorted(map(Path, files), key=lambda path: ("", *SUFFIXES).index(_suffix(path.name)) or len(SUFFIXES) + 1)
     if paths[0].suffix == ".sqlite" and _is_newer(paths[1], paths[0]):
         return Input(paths[1])
     exports = (path for path in paths[1:] if path.suffix == ".sqlite" and not _is_newer(paths[0], path))

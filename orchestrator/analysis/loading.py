@@ -44,9 +44,7 @@ def fair_jobs() -> int:
     return min(cores if "SLURM_JOB_ID" in os.environ else max(min(cores, 4), cores // 2), _MOST_JOBS)
 
 
-def in_parallel(
-    work: Callable[[T], R], items: Sequence[T], jobs: int | None, progress: Progress | None
-) -> list[R]:
+def in_parallel(work: Callable[[T], R], items: Sequence[T], jobs: int | None, progress: Progress | None) -> list[R]:
     """Threads are enough: nsys is a process of its own, and SQLite, numpy and zlib release the lock."""
     pool = ThreadPoolExecutor(jobs or fair_jobs())
     try:
@@ -114,9 +112,7 @@ def failure(file: Path, error: NsysError | OSError) -> Finding:
         fix = f'Get the importer that matches the stream, with "gpuprof nsys install {release}", and merge again.'
         return finding("importer-broken", str(error), blame="unknown", fix=fix)
     if isinstance(error, export.ReportTooNewError):
-        fix = (
-            'Run "gpuprof nsys install", or set GPUPROF_NSYS to the nsys that recorded it. Then merge again.'
-        )
+        fix = 'Run "gpuprof nsys install", or set GPUPROF_NSYS to the nsys that recorded it. Then merge again.'
         return finding("report-unreadable", str(error), fix=fix)
     return finding("report-unreadable", str(error))
 

@@ -13,7 +13,7 @@ from orchestrator.errors import ExitCode
 from orchestrator.health.catalogue import finding
 from orchestrator.health.report_rules import Circumstances
 from orchestrator.records.summary import GroupBy, RankSummary, Summary
-from orchestrator.text import counted
+from orchestrator.text import counted, storable
 
 MOST_MISSING_ROWS = 100_000
 
@@ -35,21 +35,19 @@ def summarise_each(
     paths: Iterable[str | Path], *, group_by: GroupBy = "full", progress: Progress | None = None
 ) -> list[Summary]:
     """One summary for each report, named after its file."""
-    return [
-        summarise([one], group_by) for one in load_all(find_inputs(paths), cache=Cache(), progress=progress)
-    ]
+    return [summarise([one], group_by) for one in load_all(find_inputs(paths), cache=Cache(), progress=progress)]
 
 
 def summarise(loaded: Sequence[Loaded], group_by: GroupBy = "full") -> Summary:
     ledger = Ledger()
     for one in _without_exports_of_reports(loaded):
-        digest, name = one.digest, _storable(one.path.name)
+        digest, name = one.digest, storable(one.path.name)
         rank = digest.parts[0].rank if digest else None
         row = RankSummary(
             rank=rank_in_name(one.path) if rank is None else rank,
             host=digest.host if digest else None,
             kernel_count=None,
-            report=_storable(str(one.path)),
+            report=storable(one.path),
             state="missing",
         )
         ledger.note(row, one.findings, name if digest else None)
@@ -58,7 +56,7 @@ def summarise(loaded: Sequence[Loaded], group_by: GroupBy = "full") -> Summary:
         else:
             ledger.add_row(row)
     _check_ranks(ledger)
-    summary = ledger.summary(_storable(_name([one.path for one in loaded])), group_by, examined={})
+    summary = ledger.summary(storable(_name([one.path for one in loaded])), group_by, examined={})
     if not ledger.captures:
         summary.exit_code = int(ExitCode.FAILED)
     return summary
@@ -74,11 +72,7 @@ def _without_exports_of_reports(loaded: Sequence[Loaded]) -> list[Loaded]:
     return [
         one
         for one in loaded
-        if not (
-            one.digest
-            and one.path.suffix == ".sqlite"
-            and (one.digest.host, one.digest.start_utc_ns) in sessions
-        )
+        if not (one.digest and one.path.suffix == ".sqlite" and (one.digest.host, one.digest.start_utc_ns) in sessions)
     ]
 
 
@@ -92,11 +86,7 @@ def _check_ranks(ledger: Ledger) -> None:
     size = max(max(claims) + 1, *(capture.digest.world_size or 0 for capture in ledger.captures), 0)
     if size == len(claims):
         return
-    missing = (
-        [rank for rank in range(size) if rank not in claims]
-        if size - len(claims) <= MOST_MISSING_ROWS
-        else []
-    )
+    missing = [rank for rank in range(size) if rank not in claims] if size - len(claims) <= MOST_MISSING_ROWS else []
     ledger.rows += [
         RankSummary(rank=rank, host=None, kernel_count=None, report=None, state="missing") for rank in missing
     ]
@@ -113,8 +103,3 @@ def _name(paths: list[Path]) -> str:
         return paths[0].stem
     is_one_drive = len({path.anchor for path in paths}) == 1
     return (is_one_drive and Path(os.path.commonpath(paths)).name) or "reports"
-
-
-def _storable(name: str) -> str:
-    """File names need not be UTF-8, and JSON must be."""
-    return name.encode(errors="backslashreplace").decode()

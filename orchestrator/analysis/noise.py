@@ -45,7 +45,8 @@ def margins(base: Array, new: Array, launch_variance: Array, comparisons: int) -
     weight = freedom + borrowing + assuming
     scale = 1 / runs_base + 1 / runs_new
     assumed = _assumed_variance(column_means(new) - column_means(base), scale) + launch_variance
-    pooled = (squares + borrowing * typical + assuming * assumed) / weight
+    # Quiet neighbours say nothing for a kernel whose own launches scatter more than their runs do.
+    pooled = (squares + borrowing * np.maximum(typical, launch_variance) + assuming * assumed) / weight
     variance = np.maximum(pooled, own)  # Quiet neighbours are no reason to doubt noise that was seen.
 
     # Only a kernel that is no noisier than the rest may count their runs as its own.

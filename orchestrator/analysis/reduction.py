@@ -103,9 +103,7 @@ class _Reduction:
             shard = self._tally_calls(chunk, tally)
             self._cuda_pids.update(distinct(chunk.pid).tolist())
             self._count("cuda_calls", shard)
-            self._count(
-                "launch_calls", shard, self._named(chunk.name_id, events.is_kernel_launch) & ~chunk.failed
-            )
+            self._count("launch_calls", shard, self._named(chunk.name_id, events.is_kernel_launch) & ~chunk.failed)
             self._count("captures", shard, self._named(chunk.name_id, lambda name: "BeginCapture" in name))
             if self._attribution:
                 launches = self._named(chunk.name_id, lambda name: "Launch" in name) > 0
@@ -126,9 +124,7 @@ class _Reduction:
             return Table([], b"")
         for chunk in events.ranges(self._tables, self._last_ns):
             domains |= chunk.domains
-            numbers = [
-                names[n if n in names or len(names) < MAX_RANGE_NAMES else OTHER_RANGES] for n in chunk.names
-            ]
+            numbers = [names[n if n in names or len(names) < MAX_RANGE_NAMES else OTHER_RANGES] for n in chunk.names]
             scope = translate(pair(chunk.pid, chunk.domain_id), lambda key: scopes[divmod(key, 1 << 32)])
             row = translate(pair(scope, np.array(numbers, np.int64)[chunk.name_index]), rows.__getitem__)
             tally.add(row, chunk.duration)
@@ -155,9 +151,7 @@ class _Reduction:
             if shard is None:
                 shard = self._shards[self._known_ranks()[0], gpu]
             name = names.get((number, metric_id), f"metric {metric_id}")
-            metrics[shard].append(
-                Metric(name=name, samples=count, mean=total / count, maximum=float(maximum))
-            )
+            metrics[shard].append(Metric(name=name, samples=count, mean=total / count, maximum=float(maximum)))
         return metrics
 
     def _parts_and_shards(self, metrics: dict[int, list[Metric]]) -> tuple[list[Part], list[Shard]]:
@@ -167,8 +161,7 @@ class _Reduction:
         self._sweep.finish(members.values())
         part_of = {rank: part for part, rank in enumerate(members)}
         shards = [
-            Shard(part=part_of[rank], gpu=gpu, metrics=metrics.get(i, []))
-            for (rank, gpu), i in self._shards.items()
+            Shard(part=part_of[rank], gpu=gpu, metrics=metrics.get(i, [])) for (rank, gpu), i in self._shards.items()
         ]
         for index, timeline in self._sweep.timelines.items():
             shards[index].start_ns, shards[index].activity = timeline.start_ns, timeline.activity()
@@ -196,9 +189,7 @@ class _Reduction:
             driver_warning=remarks.driver_warning,
             is_wsl=context.is_wsl,
         )
-        return Part(
-            rank=rank, trace=trace, kernel_ns=counts["kernel_ns"], utilisation=self._utilisation(shards)
-        )
+        return Part(rank=rank, trace=trace, kernel_ns=counts["kernel_ns"], utilisation=self._utilisation(shards))
 
     def _utilisation(self, shards: list[int]) -> Utilisation | None:
         timelines = [self._sweep.timelines[shard] for shard in shards if shard in self._sweep.timelines]

@@ -57,9 +57,7 @@ def summarise_run(folder: RunFolder, *, nsys: str | None = None, group_by: Group
     summary = ledger.summary(journal.info.name, group_by or journal.group_by, statuses)
     fixes = [*journal.info.fixes, *(fix for node in nodes.values() for fix in node.fixes)]
     summary.run = replace(journal.info, fixes=list({(fix.name, fix.change): fix for fix in fixes}.values()))
-    was_blocked = journal.info.ending == "not-started" and any(
-        node.verdict == "broken" for node in summary.nodes
-    )
+    was_blocked = journal.info.ending == "not-started" and any(node.verdict == "broken" for node in summary.nodes)
     if journal.info.ending != "completed" and not was_blocked:
         summary.exit_code = int(ExitCode.WORKLOAD)
     return summary
@@ -171,9 +169,7 @@ def _cut_short(journal: Journal, record: RankRecord | None) -> str | None:
 def _why_missing(journal: Journal, rank: _Rank) -> list[Finding]:
     record = rank.record
     if rank.node and verdict_of(rank.node.findings) == "broken":
-        cause = next(
-            found for found in rank.node.findings if (found.blame, found.severity) == ("node", "error")
-        )
+        cause = next(found for found in rank.node.findings if (found.blame, found.severity) == ("node", "error"))
         evidence = f"There is no report, because the node cannot profile ({cause.code})."
         return [finding("report-missing", evidence, blame="node", fix=cause.fix)]
     if journal.info.ending == "not-started":
@@ -186,9 +182,5 @@ def _why_missing(journal: Journal, rank: _Rank) -> list[Finding]:
     if record and any(found.code == "capture-never-started" for found in record.findings):
         return []
     if record and journal.has_capture_range:
-        return [
-            finding(
-                "capture-never-started", "The program ended before its capture began, so there is no report."
-            )
-        ]
+        return [finding("capture-never-started", "The program ended before its capture began, so there is no report.")]
     return [finding("report-missing", "The rank ended, and nsys left no report.")]

@@ -5,9 +5,8 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
 from orchestrator.analysis.labels import canonical
+from orchestrator.node_lists import node_list
 from orchestrator.records.history import Detail, GpuSample, Measure, Sample
 from orchestrator.records.run import Provenance
 from orchestrator.records.summary import GpuSummary, Summary
@@ -28,9 +27,7 @@ class Run:
 def run_of(summary: Summary, run_id: str, batch: str | None = None) -> Run:
     kernels = [Measure(canonical(k.name), k.label, k.count, k.total_ns, k.std_ns) for k in summary.kernels]
     problem = problem_of(summary)
-    on_cpu = bool(summary.nvtx) and not (
-        kernels or problem or any(gpu.uuid or gpu.name for gpu in summary.gpus)
-    )
+    on_cpu = bool(summary.nvtx) and not (kernels or problem or any(gpu.uuid or gpu.name for gpu in summary.gpus))
     if on_cpu:
         names = [f"{r.name}@{r.domain}" if r.domain else r.name for r in summary.nvtx]
         kernels = [Measure(n, n, r.count, r.total_ns, 0.0) for n, r in zip(names, summary.nvtx, strict=True)]
@@ -100,7 +97,7 @@ def _facts(summary: Summary, provenance: Provenance | None, hosts: list[str]) ->
     facts = {
         "driver": _joined(inventory.driver_version for inventory in inventories),
         "nsys": _joined(inventory.nsys_version for inventory in inventories),
-        "hosts": _node_list(hosts),
+        "hosts": node_list(hosts),
     }
     if provenance:
         facts |= {
@@ -122,10 +119,3 @@ def _fingerprint(provenance: Provenance) -> str:
 
 def _joined(values: Iterable[str | None]) -> str:
     return ", ".join(sorted({value for value in values if value}))
-
-
-def _node_list(hosts: list[str]) -> str:
-    try:
-        return str(NodeSet.fromlist(hosts, resolver=RESOLVER_NOGROUP))
-    except NodeSetException:
-        return _joined(hosts)

@@ -1,14 +1,14 @@
 """Narrowing a summary to some kernels, hosts, ranks or GPUs."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ClusterShell.NodeSet import NodeSet, NodeSetException
 from msgspec.structs import replace
 
+from orchestrator import node_lists
 from orchestrator.errors import UsageError
 from orchestrator.records.summary import GpuSummary, Summary
+from orchestrator.text import parse_ranges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +34,7 @@ def narrowed(summary: Summary, selection: Selection) -> Summary:
 
 
 def _with_kernels(summary: Summary, text: str) -> Summary:
-    kernels = [
-        k for k in summary.kernels if text.lower() in k.name.lower() or text.lower() in k.label.lower()
-    ]
+    kernels = [k for k in summary.kernels if text.lower() in k.name.lower() or text.lower() in k.label.lower()]
     if not kernels:
         raise UsageError(f'No kernel has "{text}" in its name. "--table kernels" lists them.')
     names = {kernel.name for kernel in kernels}
@@ -73,11 +71,7 @@ def _with_places(summary: Summary, selection: Selection) -> Summary:
         findings=[
             found
             for found in summary.findings
-            if (
-                numbers.intersection(found.ranks)
-                if found.ranks
-                else found.host is None or found.host in hosts
-            )
+            if (numbers.intersection(found.ranks) if found.ranks else found.host is None or found.host in hosts)
         ],
     )
 
@@ -92,26 +86,13 @@ def _is_gpu(gpu: GpuSummary, wanted: str | None) -> bool:
 
 
 def _host_test(hosts: str | None) -> Callable[[str | None], bool]:
-    if not hosts:
-        return lambda _: True
-    # ClusterShell expands a range as it parses it.
-    if re.search(r"\d-\d{7}[^[]*\]", hosts):
-        raise UsageError(f'The node list "{hosts}" has a range of millions.')
-    try:
-        nodes = NodeSet(hosts, resolver=-1)
-    except NodeSetException:
-        raise UsageError(f'"{hosts}" is not a node list such as n[1-4].') from None
-    if len(nodes) > 1_000_000:
-        raise UsageError(f'The node list "{hosts}" has millions of nodes.')
-    names = {hosts, *nodes}
-    return lambda host: host in names
+    names = {hosts, *node_lists.expand(hosts or "")}
+    return lambda host: not hosts or host in names
 
 
 def _rank_test(ranks: str | None) -> Callable[[int | None], bool]:
     if not ranks:
         return lambda _: True
-    spans = [re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part) for part in ranks.split(",")]
-    if not all(spans):
+    if not (spans := parse_ranges(ranks)):
         raise UsageError(f'"{ranks}" is not a list of ranks such as 0,4-7.')
-    ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) for span in spans if span]
-    return lambda rank: rank is not None and any(rank in numbers for numbers in ranges)
+    return lambda rank: rank is not None and any(rank in span for span in spans)

@@ -41,9 +41,7 @@ def _candidates(sums: NDArray[np.float64], least: float) -> list[int]:
     count = len(sums) - 1
     places = np.arange(LASTING, count - LASTING + 1)
     first, last = np.maximum(places - _WINDOW, 0), np.minimum(places + _WINDOW, count)
-    jumps = np.abs(
-        (sums[last] - sums[places]) / (last - places) - (sums[places] - sums[first]) / (places - first)
-    )
+    jumps = np.abs((sums[last] - sums[places]) / (last - places) - (sums[places] - sums[first]) / (places - first))
     nearby = sliding_window_view(np.pad(jumps, LASTING - 1), 2 * LASTING - 1)
     is_peak = nearby.argmax(axis=1) == LASTING - 1
     return [int(place) for place in places[is_peak & (jumps >= least)]]

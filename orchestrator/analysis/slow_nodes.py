@@ -48,9 +48,7 @@ def slow_nodes(
         for gpu, reason in _by_peers(kernel, running, rules) or _by_canary(kernel, running, rules):
             explained.add(kernel)
             change = gpu.changes[kernel]
-            evidence = (
-                f"{change.label} is {gpu.change(kernel):.1%} slower on GPU {gpu.uuid or '?'}, {reason}."
-            )
+            evidence = f"{change.label} is {gpu.change(kernel):.1%} slower on GPU {gpu.uuid or '?'}, {reason}."
             found = finding("node-slower", evidence, host=gpu.host, ranks=gpu.place[0])
             effect = change.share * gpu.change(kernel)
             if effect > worst.get((gpu.host, gpu.uuid), (0, None))[0]:
@@ -96,8 +94,7 @@ def _compare_gpus(base: Sequence[Run], new: Sequence[Run], rules: Gate) -> list[
         if place in before:
             after[gpu.host, gpu.uuid, place].append((gpu, sample))
     usual = {
-        model: _medians([c for c in usual_canaries if c.name == model])
-        for model in {c.name for c in usual_canaries}
+        model: _medians([c for c in usual_canaries if c.name == model]) for model in {c.name for c in usual_canaries}
     }
     gpus = []
     for (host, uuid, place), runs in after.items():

@@ -32,9 +32,7 @@ def kernel_statistics(
 ) -> tuple[pd.DataFrame, Histograms]:
     """One row for each value of `by`, with a histogram for each if they are asked for."""
     table = totalled(rows, by)
-    count, total, low, high = (
-        table[column].to_numpy() for column in ("count", "total_ns", "min_ns", "max_ns")
-    )
+    count, total, low, high = (table[column].to_numpy() for column in ("count", "total_ns", "min_ns", "max_ns"))
     mean = total / count
     # Each group gets a stretch of the integers to itself, so that one key sorts by group and then by duration.
     first_key = np.cumsum(high - low + 1) - (high - low + 1)
@@ -43,11 +41,7 @@ def kernel_statistics(
     places = np.cumsum(count) - count + np.array([np.floor(position), np.ceil(position)], np.int64)
     neighbours, squares = np.zeros(places.shape), np.zeros(len(table))
     bins = np.zeros((len(table) if histograms else 0, BINS), np.int64)
-    edges = (
-        np.geomspace(np.maximum(low, 1), high + 1, BINS + 1, axis=1)
-        if histograms
-        else np.empty((0, BINS + 1))
-    )
+    edges = np.geomspace(np.maximum(low, 1), high + 1, BINS + 1, axis=1) if histograms else np.empty((0, BINS + 1))
     edges[:, 0] = low[: len(edges)]
     passed = 0
     for keys, counts in _in_order(captures, (first_key - low)[rows.groupby(by).ngroup().to_numpy()]):

@@ -60,9 +60,7 @@ def _peers(frames: Frames) -> dict[str | None, list[int]]:
     gpus_in_capture = Counter(worker.capture for worker in frames.workers if worker.gpu)
     peers = defaultdict(list)
     for shard, worker in enumerate(frames.workers):
-        in_one_run = worker.row.rank is not None or gpus_in_capture[worker.capture] > 1 == len(
-            gpus_in_capture
-        )
+        in_one_run = worker.row.rank is not None or gpus_in_capture[worker.capture] > 1 == len(gpus_in_capture)
         if worker.gpu and in_one_run and worker.row.state == "profiled":
             peers[worker.gpu.name].append(shard)
     return peers
@@ -70,9 +68,7 @@ def _peers(frames: Frames) -> dict[str | None, list[int]]:
 
 def _imbalance(frames: Frames, table: pd.DataFrame, model: str | None) -> Iterator[Imbalance]:
     totals = table.groupby("name")["total_ns"]
-    slowest = table.loc[totals.idxmax()].assign(
-        median=totals.median().to_numpy(), size=totals.size().to_numpy()
-    )
+    slowest = table.loc[totals.idxmax()].assign(median=totals.median().to_numpy(), size=totals.size().to_numpy())
     slowest = slowest[(slowest["size"] > 1) & (slowest["median"] > 0)]
     for name, shard, total, median in zip(
         *(slowest[column].tolist() for column in ("name", "shard", "total_ns", "median")), strict=True
@@ -92,16 +88,12 @@ def _stragglers(frames: Frames, table: pd.DataFrame) -> Iterator[Finding]:
     table = table.assign(floor_ns=table["count"] * table["min_ns"])
     each = table.groupby("shard")[["total_ns", "floor_ns"]].sum()
     typical = each.quantile(0.5, interpolation="lower")  # Of two ranks, the faster.
-    sharers = np.array([len(_ranks_computing(workers)) for workers in frames.gpus])[
-        frames.gpu_of_worker[each.index]
-    ]
+    sharers = np.array([len(_ranks_computing(workers)) for workers in frames.gpus])[frames.gpu_of_worker[each.index]]
     is_slow = (each["total_ns"] >= SLOWER * typical["total_ns"]) & (
         each["total_ns"] - typical["total_ns"] >= LEAST_EXCESS_NS
     )
     # A time slice that goes to another rank stretches some launches at random, but never the quickest one.
-    is_real = (
-        (sharers < 2) | (sharers > np.median(sharers)) | (each["floor_ns"] >= SLOWER * typical["floor_ns"])
-    )
+    is_real = (sharers < 2) | (sharers > np.median(sharers)) | (each["floor_ns"] >= SLOWER * typical["floor_ns"])
     slow = each[is_slow & is_real].sort_values("total_ns", ascending=False, kind="stable")
     if slow.empty:
         return
@@ -113,9 +105,7 @@ def _stragglers(frames: Frames, table: pd.DataFrame) -> Iterator[Finding]:
         ratio = slow["total_ns"][shard] / max(typical["total_ns"], 1)
         yield _explained(frames, frames.workers[shard], ratio, own, usual, is_crowded[shard])
     if rest := [frames.workers[shard].row.rank for shard in slow.index[MOST_EXPLAINED:]]:
-        evidence = (
-            f"{counted(len(rest), 'more rank')} computed at least {SLOWER:g}× as long as the typical one."
-        )
+        evidence = f"{counted(len(rest), 'more rank')} computed at least {SLOWER:g}× as long as the typical one."
         yield finding("straggler", evidence, ranks={rank for rank in rest if rank is not None})
 
 
@@ -123,7 +113,7 @@ def _explained(
     frames: Frames, worker: Worker, ratio: float, own: pd.DataFrame, usual: pd.DataFrame, is_crowded: bool
 ) -> Finding:
     usual = usual.reindex(own.index, fill_value=0)
-    worst = int(own.index[(own["total_ns"] - usual["total_ns"]).argmax()])
+    worst = int(own.index[int((own["total_ns"] - usual["total_ns"]).argmax())])
     blame, reason, fix = _cause(own, usual, worst, is_crowded)
     rank, gpu = worker.row.rank, worker.gpu
     device = f"GPU {gpu.uuid[:8] if gpu.uuid else gpu.bus or gpu.number}" if gpu else "its GPU"
@@ -142,9 +132,7 @@ def _explained(
     )
 
 
-def _cause(
-    own: pd.DataFrame, usual: pd.DataFrame, worst: int, is_crowded: bool
-) -> tuple[Blame, str, str | None]:
+def _cause(own: pd.DataFrame, usual: pd.DataFrame, worst: int, is_crowded: bool) -> tuple[Blame, str, str | None]:
     count, usual_count = own["count"][worst], usual["count"][worst]
     if count > _MORE * usual_count:
         return "job", f"It did more work: {count:,} launches against {usual_count:,.0f}.", _BALANCE_FIX
@@ -159,9 +147,7 @@ def _cause(
     worst_ratio = own["total_ns"][worst] / max(usual["total_ns"][worst], 1)
     # A slow GPU slows every kernel, if not equally. More work hidden in the arguments slows only some.
     if len(others) and others.min() > _UNAFFECTED and others.median() ** 3 >= worst_ratio:
-        reason = (
-            f"It did the same work more slowly: its other kernels took {others.median():.2f}× as long too."
-        )
+        reason = f"It did the same work more slowly: its other kernels took {others.median():.2f}× as long too."
         return "unknown", reason, _GPU_FIX
     reason = "It has no more launches and no larger grids, so whether it did more work or ran slowly cannot be told."
     if len(others):

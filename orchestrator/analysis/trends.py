@@ -50,9 +50,7 @@ def _series(key: SeriesKey, batches: list[Batch], kernel: str | None, last: int 
 
 
 def _trends(batches: Sequence[Batch], wanted: str | None, threshold: float) -> list[Trend]:
-    measures = [
-        (row, k) for row, batch in enumerate(batches) for e in batch.complete for k in e.sample.kernels
-    ]
+    measures = [(row, k) for row, batch in enumerate(batches) for e in batch.complete for k in e.sample.kernels]
     labels = {kernel.name: kernel.label for _, kernel in measures}
     index = {name: number for number, name in enumerate(labels)}
     cells = np.array([index[kernel.name] * len(batches) + row for row, kernel in measures], dtype=np.int64)
@@ -86,6 +84,4 @@ def _trends(batches: Sequence[Batch], wanted: str | None, threshold: float) -> l
 def _shift(batches: Sequence[Batch], before: int, first: int, change: float) -> Shift:
     old, new = ([entry.sample for entry in batches[index].complete] for index in (before, first))
     created = batches[first].entries[0].created
-    return Shift(
-        index=first, id=batches[first].id, created=created, change=change, differences=differences(old, new)
-    )
+    return Shift(index=first, id=batches[first].id, created=created, change=change, differences=differences(old, new))

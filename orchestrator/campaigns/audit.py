@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator import locations
+from orchestrator import locations, node_lists
 from orchestrator.campaigns.run import new_folder, python_for
 from orchestrator.environment.secrets import Redactor, looks_secret
 from orchestrator.errors import ExitCode, GpuprofError, UsageError, did_you_mean
@@ -115,16 +115,14 @@ def _chosen_nodes(site: Site, options: Options) -> list[Node]:
     """The named nodes wherever they are, or else those of the site's partition, or of the default one."""
     everything = slurm_nodes.listed()
     partitions = (options.partition or site.partition or "").split(",")
-    usual = [
-        n for n in everything if (n.partition in partitions if any(partitions) else n.in_default_partition)
-    ]
+    usual = [n for n in everything if (n.partition in partitions if any(partitions) else n.in_default_partition)]
     if any(partitions) and not usual:
         known = did_you_mean(partitions[0], {node.partition for node in everything})
         raise UsageError(f'There is no partition "{",".join(partitions)}" with nodes. {known}')
     if options.nodes is None:
         return list({node.name: node for node in usual or everything}.values())
     by_name = {node.name: node for node in (usual if options.partition else [*everything, *usual])}
-    names = slurm_nodes.expand(options.nodes)
+    names = node_lists.expand(options.nodes)
     if not names:
         raise UsageError("--nodes names no node.")
     if unknown := [name for name in names if name not in by_name]:
@@ -148,11 +146,7 @@ class _Submitter:
         """The cap is a number of lanes, in each of which a job waits for the end of the one before."""
         # Busy nodes go last, in the order in which they come free, so that none holds up one that is ready.
         busy_until = slurm_nodes.busy_until() if self._site.scheduler == "slurm" else {}
-        pairs = [
-            (node, target)
-            for node, target in zip(nodes, self._plan.targets, strict=True)
-            if not target.skipped
-        ]
+        pairs = [(node, target) for node, target in zip(nodes, self._plan.targets, strict=True) if not target.skipped]
         refusal: SlurmError | None = None
         for node, target in sorted(pairs, key=lambda pair: busy_until.get(pair[0].name, "")):
             ahead = self.job_ids[-max_parallel] if len(self.job_ids) >= max_parallel else None
@@ -188,9 +182,7 @@ class _Submitter:
                 self._plan.gatherers.append(self._submit("gather", [], resources, options))
                 return
 
-    def _submit(
-        self, name: str, arguments: list[str], resources: Resources, options: Mapping[str, str]
-    ) -> str:
+    def _submit(self, name: str, arguments: list[str], resources: Resources, options: Mapping[str, str]) -> str:
         request = Request(
             name=f"gpuprof-audit-{name}",
             command=[*python_for(self._site), "-m", jobs.__name__, str(self._folder.path), *arguments],

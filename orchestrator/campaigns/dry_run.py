@@ -24,7 +24,6 @@ from orchestrator.runtime.order import Order
 from orchestrator.schedulers import scheduler_named
 from orchestrator.schedulers.steps import Allocation
 from orchestrator.spec.values import expand_path, variables_in
-from orchestrator.text import printable
 from orchestrator.workloads.base import Context
 
 _SHIM_NAME = "$SHIM"
@@ -67,9 +66,7 @@ def preview(plan: Plan, out: Path | None = None) -> Preview:
     env = without_secrets(env, site, job)[0]
     nsys = _nsys_here(plan, env)
     if not nsys:
-        notes.append(
-            "No nsys was found here. Each node looks for its own, and fits the options to its version."
-        )
+        notes.append("No nsys was found here. Each node looks for its own, and fits the options to its version.")
     launch = workloads.describe(
         Context(job=job, site=site, env=env, nsys_path=nsys.path if nsys else None, dry_run=True)
     )
@@ -77,14 +74,10 @@ def preview(plan: Plan, out: Path | None = None) -> Preview:
     arrangement = ordering.Arrangement(
         hostnames=[f"node{rank // per_node}" for rank in range(job.resources.ranks)],
         mpi_impl=mpi_family(plan, env, None),
-        profiles_every_rank=all(
-            job.profile.chooses(rank, rank % per_node) for rank in range(job.resources.ranks)
-        ),
+        profiles_every_rank=all(job.profile.chooses(rank, rank % per_node) for rank in range(job.resources.ranks)),
     )
     if job.resources.ranks > 1:
-        notes.append(
-            "Preflight may still choose srun's --mpi, nsys's --mpi-impl, another nsys or inline collection."
-        )
+        notes.append("Preflight may still choose srun's --mpi, nsys's --mpi-impl, another nsys or inline collection.")
     orders = [
         order
         for node in range(job.resources.nodes)
@@ -104,13 +97,9 @@ def preview(plan: Plan, out: Path | None = None) -> Preview:
     ]
     redactor = submission.redactor_for(plan, {**os.environ, **env})
     seen = [{**changes(base, order.environment(base)), MARK: None} for order in orders]
-    shared = {
-        name: value for name, value in seen[0].items() if all(each.get(name, 0) == value for each in seen)
-    }
+    shared = {name: value for name, value in seen[0].items() if all(each.get(name, 0) == value for each in seen)}
     result = Preview(
-        script=scheduler_named(submission.scheduler_name(plan)).script(
-            submission.request(plan, folder, base)
-        ),
+        script=scheduler_named(submission.scheduler_name(plan)).script(submission.request(plan, folder, base)),
         once=[[*site.container, *command] for command in (job.workload.build, launch.prepare) if command],
         launch=Allocation(site, job.resources).rank_step(rank_command(plan, folder), env=env),
         workdir=job.workload.workdir,
@@ -135,9 +124,7 @@ def _base_environment(plan: Plan) -> dict[str, str]:
         *site.container,
         *job.workload.command[:1],
     ]
-    paths += [
-        folder for source in (site, job) for folders in source.prepend_path.values() for folder in folders
-    ]
+    paths += [folder for source in (site, job) for folders in source.prepend_path.values() for folder in folders]
     unknown = {name: f"${name}" for path in paths for name in variables_in(path)}
     return without_secrets(unknown | dict(os.environ), site, job)[0]
 
@@ -149,9 +136,7 @@ def _nsys_here(plan: Plan, env: Mapping[str, str]) -> Nsys | None:
     return next(find.working(setting, env, Path(plan.home)), None)
 
 
-def _rank(
-    order: Order, per_node: int, env: Mapping[str, str | None], shared: Mapping[str, str | None]
-) -> RankPreview:
+def _rank(order: Order, per_node: int, env: Mapping[str, str | None], shared: Mapping[str, str | None]) -> RankPreview:
     recording = order.session
     return RankPreview(
         rank=order.rank,
@@ -163,7 +148,7 @@ def _rank(
 
 
 def as_text(result: Preview) -> str:
-    return "\n".join(printable(line, keep="\n") for line in _lines(result))
+    return "\n".join(_lines(result))
 
 
 def _lines(result: Preview) -> Iterator[str]:

@@ -109,9 +109,7 @@ def _overall(jobs: Sequence[JobState], quiet_s: float, is_local: bool) -> JobSta
     """The state of several jobs, of which the last writes the results."""
     if not jobs:
         return JobState("queued", reason="being submitted") if quiet_s < _SUBMITTING_S else JobState("ended")
-    if (
-        jobs[-1].phase == "unknown" and is_local
-    ):  # On another machine. Its driver touches the state as it runs.
+    if jobs[-1].phase == "unknown" and is_local:  # On another machine. Its driver touches the state as it runs.
         return JobState("running" if quiet_s < _UNKNOWN_S else "ended")
     if jobs[-1].phase != "queued":
         return jobs[-1]
@@ -124,9 +122,7 @@ def _loss(folder: RunFolder, state: RunState, job: JobState) -> str:
         return f'{ended} "gpuprof merge {state.id}" summarises what it had saved.'
     if folder.driver_log.exists():
         return f'{ended} See "gpuprof logs {state.id} --driver".'
-    return (
-        f"{ended} If it started at all, its node could not write to {folder.path}: use a shared file system."
-    )
+    return f"{ended} If it started at all, its node could not write to {folder.path}: use a shared file system."
 
 
 def wait(folder: RunFolder, on_change: Callable[[Status], object] = bool) -> Status:
@@ -148,9 +144,7 @@ def wait(folder: RunFolder, on_change: Callable[[Status], object] = bool) -> Sta
             latest = msgspec.structs.replace(current, stage=state.stage, done=state.done)
         known = known if latest.state == "unknown" and latest == current else now
         if now - known > _UNKNOWN_S:
-            raise GpuprofError(
-                f"Gave up waiting for {current.id}, which may still be running. {current.reason}"
-            )
+            raise GpuprofError(f"Gave up waiting for {current.id}, which may still be running. {current.reason}")
         if latest != current:
             on_change(current := latest)
     return current
@@ -182,8 +176,6 @@ def cancel(folder: RunFolder) -> Status:
 
         scheduler.cancel(submission.job_ids[-1:])
         finish(folder)
-    elif (
-        current.stage != "queued"
-    ):  # A driver that is only just starting has no handler yet, and sees the file.
+    elif current.stage != "queued":  # A driver that is only just starting has no handler yet, and sees the file.
         scheduler.warn(submission.job_ids[-1])
     return status(folder)

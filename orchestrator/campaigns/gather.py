@@ -75,16 +75,12 @@ def gather(folder: RunFolder, plan: Plan | None = None) -> SweepResult:
     runs = [RunFolder(folder.path / one.folder) for cell in manifest.cells for one in cell.runs]
     for ended in (folder, *runs):  # Runs that never started still hold the spec's credentials.
         shutil.rmtree(ended.private, ignore_errors=True)
-    ending = (
-        "cancelled" if is_cancelled else "failed" if result.exit_code == ExitCode.WORKLOAD else "completed"
-    )
+    ending = "cancelled" if is_cancelled else "failed" if result.exit_code == ExitCode.WORKLOAD else "completed"
     folder.update(stage="done", done=state.total, ending=ending, exit_code=result.exit_code)
     return result
 
 
-def _cell(
-    folder: RunFolder, cell: PlannedCell, plan: Plan, judge: Judge | None, harvest: _Harvest
-) -> CellResult:
+def _cell(folder: RunFolder, cell: PlannedCell, plan: Plan, judge: Judge | None, harvest: _Harvest) -> CellResult:
     timed, repeats, errors = [], [], []
     for one in cell.runs:
         if one.role == "warmup":  # It counts for nothing, even if it fails.
@@ -104,9 +100,7 @@ def _cell(
         for found in verdicts
         if not (errors and found.code == "comparison-incomplete")
     ]
-    result.exit_code = first_that_applies(
-        [result.exit_code, *(nightly.exit_code_of(d, plan.job) for d in diffs)]
-    )
+    result.exit_code = first_that_applies([result.exit_code, *(nightly.exit_code_of(d, plan.job) for d in diffs)])
     if kept := [diff for diff in diffs if nightly.is_worth_keeping(diff, plan.job)]:
         result.diff = max(kept, key=lambda diff: diff.exit_code)
     return result

@@ -52,9 +52,7 @@ def choose(kernels: Sequence[KernelStats], wanted: str) -> KernelStats:
         labels = "".join(f"\n  {kernel.label}" for kernel in matches[:10])
         raise UsageError(f'"{wanted}" fits {len(matches)} kernels. Give one of their labels:{labels}')
     if not matches:
-        raise UsageError(
-            f'No kernel fits "{wanted}". {did_you_mean(wanted, (k.label for k in kernels[:20]))}'
-        )
+        raise UsageError(f'No kernel fits "{wanted}". {did_you_mean(wanted, (k.label for k in kernels[:20]))}')
     return matches[0]
 
 
@@ -83,9 +81,7 @@ def _peculiar_part(name: str, function: str, siblings: Sequence[str]) -> str:
 
 
 def _pattern(tokens: Sequence[str]) -> str:
-    ends = (
-        [r"\b" if re.match(r"\w", token) else "" for token in (tokens[0], tokens[-1])] if tokens else ["", ""]
-    )
+    ends = [r"\b" if re.match(r"\w", token) else "" for token in (tokens[0], tokens[-1])] if tokens else ["", ""]
     return ends[0] + " ?".join(map(_escaped, tokens)) + ends[1]
 
 

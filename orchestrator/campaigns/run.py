@@ -62,7 +62,7 @@ def make_plan(
 def start(plan: Plan, out: Path | None = None, options: Mapping[str, str | None] | None = None) -> RunFolder:
     """Submit a run. `options` are more sbatch options."""
     job = plan.job
-    _check_paths(plan)
+    check_paths(plan)
     env = without_secrets(os.environ, plan.site, job)[0]
     state = new_state(job.name, "run", job.resources.ranks)
     is_new = not (out and out.exists())
@@ -140,18 +140,12 @@ def _git_state(workdir: str) -> tuple[str | None, bool | None]:
     return commit.stdout.strip(), bool(changed.stdout.strip()) if changed.ok else None
 
 
-def _check_paths(plan: Plan) -> None:
+def check_paths(plan: Plan) -> None:
     """A slip found now saves a wait in the queue. Absolute paths may exist on compute nodes alone."""
     workload = plan.job.workload
     if not Path(workload.workdir).is_dir():
         raise UsageError(f"workload.workdir: there is no folder {workload.workdir}.")
-    key, program = (
-        ("script", workload.script) if workload.script else ("command", "".join(workload.command[:1]))
-    )
+    key, program = ("script", workload.script) if workload.script else ("command", "".join(workload.command[:1]))
     is_relative = (key == "script" or "/" in program) and not program.startswith(("/", "~", "$"))
-    if is_relative and not (
-        workload.build or plan.site.container or Path(workload.workdir, program).exists()
-    ):
-        raise UsageError(
-            f'workload.{key}: there is no "{program}" in {workload.workdir}, and no build to make it.'
-        )
+    if is_relative and not (workload.build or plan.site.container or Path(workload.workdir, program).exists()):
+        raise UsageError(f'workload.{key}: there is no "{program}" in {workload.workdir}, and no build to make it.')

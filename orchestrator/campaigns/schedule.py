@@ -152,9 +152,7 @@ def _lasting_environment(env: Mapping[str, str]) -> tuple[dict[str, str], list[s
     kept = {
         name: value
         for name, value in sbatch.job_environment(env).items()
-        if name not in secrets
-        and not _OF_A_SESSION.fullmatch(name)
-        and not has_control_characters(name + value)
+        if name not in secrets and not _OF_A_SESSION.fullmatch(name) and not has_control_characters(name + value)
     }
     return kept | {"GPUPROF_HOME": str(locations.home())}, secrets
 
@@ -172,9 +170,7 @@ def _line(schedule: Schedule, site: Site, folder: ScheduleFolder) -> str:
 
 def _directives(schedule: Schedule, site: Site, job: Job | None) -> list[str]:
     resources = service.resources(tick.time_limit_s(schedule), job, schedule.sbatch)
-    request = Request(
-        name=f"gpuprof-{schedule.name}", command=[], log=Path(os.devnull), site=site, resources=resources
-    )
+    request = Request(name=f"gpuprof-{schedule.name}", command=[], log=Path(os.devnull), site=site, resources=resources)
     # A recurring job is requeued after each turn, and gets no environment to export.
     options = {k: v for k, v in sbatch.options(request).items() if k not in ("no-requeue", "export")}
     return cron.directives(options)

@@ -69,29 +69,18 @@ def render(name: str, host: str, found: Sequence[Partition], offered: Sequence[s
         setting("name", name),
         "scheduler: slurm",
         "detect:",
-        setting(
-            "hostname", re.sub(r"\d+", r"\\d+", re.escape(host)), "login nodes that use it by default", 2
-        ),
+        setting("hostname", re.sub(r"\d+", r"\\d+", re.escape(host)), "login nodes that use it by default", 2),
         "",
-        *(
-            f"# {printable(p.name)}: {p.nodes} nodes, {p.gpus_per_node} GPUs each, limit {p.time_limit}"
-            for p in found
-        ),
+        *(f"# {printable(p.name)}: {p.nodes} nodes, {p.gpus_per_node} GPUs each, limit {p.time_limit}" for p in found),
         *([setting("partition", found[0].name)] if found else []),
         *_gpus(found[0].gpus_per_node if found else 0),
         "# account: my-project",
         "",
         setting("modules", [] if nsys else profilers[:1], "nsys is on PATH already" if nsys else "for nsys"),
-        *(
-            f"# Modules for {what}: {printable(' '.join(names[:6]))}"
-            for what, names in others.items()
-            if names
-        ),
+        *(f"# Modules for {what}: {printable(' '.join(names[:6]))}" for what, names in others.items() if names),
         "# mpi: pmix                   # srun's --mpi; by default the first that works",
         "",
-        setting("scratch_dir", "$SCRATCH/gpuprof-runs")
-        if os.environ.get("SCRATCH")
-        else "# scratch_dir: /path",
+        setting("scratch_dir", "$SCRATCH/gpuprof-runs") if os.environ.get("SCRATCH") else "# scratch_dir: /path",
         "# tmp_dir: /tmp               # on each node, for nsys's streams",
         "# audit_dir: /path            # where administrators publish audits",
     ]

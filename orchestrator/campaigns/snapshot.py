@@ -40,9 +40,7 @@ class Snapshot:
             copy = target / path.relative_to(self.root)
             if path.is_symlink():
                 real = Path(os.path.realpath(path))
-                copy.symlink_to(
-                    target / real.relative_to(self.root) if real.is_relative_to(self.root) else real
-                )
+                copy.symlink_to(target / real.relative_to(self.root) if real.is_relative_to(self.root) else real)
             elif path.is_dir():
                 copy.mkdir()
             else:
@@ -63,9 +61,7 @@ def _sources(folder: Path) -> Iterator[Path]:
 def _holds_sources(folder: Path) -> bool:
     is_run = RunFolder(folder).exists() and RunFolder(folder).logs.is_dir()
     return not (
-        is_run
-        or folder.name in (".git", "gpuprof-runs")
-        or any((folder / name).exists() for name in _NOT_SOURCES)
+        is_run or folder.name in (".git", "gpuprof-runs") or any((folder / name).exists() for name in _NOT_SOURCES)
     )
 
 

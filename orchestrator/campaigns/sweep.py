@@ -98,9 +98,7 @@ def gather_late(folder: RunFolder) -> SweepResult:
     own = follow.status(folder)
     runs = sweep_job.runs_of(folder, store.read(manifest_file(folder), Manifest)) if own.is_over else []
     if not all(status.is_over for status in (own, *follow.statuses(runs))):
-        raise GpuprofError(
-            f'{own.id} has no table yet, as runs are still going. See "gpuprof status {own.id}".'
-        )
+        raise GpuprofError(f'{own.id} has no table yet, as runs are still going. See "gpuprof status {own.id}".')
     return gather(folder)
 
 
@@ -109,7 +107,7 @@ def _planned(job: Job, site: Site) -> _Sweep:
     plans = [run.make_plan(cell.job, site, cell=cell.values, record_history=False) for cell in cells]
     plans = _without_credentials_in_cells(plans)
     for plan in plans:
-        run._check_paths(plan)
+        run.check_paths(plan)
     roles: dict[Role, int] = {
         "warmup": job.warmup,
         "repeat": job.repeats,
@@ -159,9 +157,7 @@ def _submit(sweep: _Sweep, folder: RunFolder, job_ids: list[str]) -> None:
     first, cells = sweep.plans[0], sweep.manifest.cells
     env = without_secrets(os.environ, first.site, first.job)[0]
     submission.save_plan(first, folder, env)
-    plans = [
-        _in_own_folder(plan, sweep.sources, folder.path / f"cell{n}") for n, plan in enumerate(sweep.plans, 1)
-    ]
+    plans = [_in_own_folder(plan, sweep.sources, folder.path / f"cell{n}") for n, plan in enumerate(sweep.plans, 1)]
     lanes: list[list[str]] = [[] for _ in range(sweep.manifest.max_parallel)]
     for number, (cell, plan) in enumerate(zip(cells, plans, strict=True), 1):
         if first.site.scheduler == "local":
@@ -177,14 +173,10 @@ def _submit(sweep: _Sweep, folder: RunFolder, job_ids: list[str]) -> None:
     store.write(folder.submission, Submission(scheduler=first.site.scheduler, job_ids=job_ids))
 
 
-def _submit_cell(
-    cell: PlannedCell, plan: Plan, folder: RunFolder, lane: list[str], job_ids: list[str]
-) -> None:
+def _submit_cell(cell: PlannedCell, plan: Plan, folder: RunFolder, lane: list[str], job_ids: list[str]) -> None:
     for one in cell.runs:
         try:
-            started = sweep_job.start_run(
-                plan, folder, one, {"dependency": f"afterany:{lane[-1]}"} if lane else {}
-            )
+            started = sweep_job.start_run(plan, folder, one, {"dependency": f"afterany:{lane[-1]}"} if lane else {})
         except BusyError:
             raise
         except SlurmError as error:

@@ -37,9 +37,7 @@ def submit(plan: Plan, folder: RunFolder, env: Mapping[str, str], after: Sequenc
     return service.submit(request)
 
 
-def start_run(
-    plan: Plan, folder: RunFolder, one: SweepRun, options: Mapping[str, str] | None = None
-) -> RunFolder:
+def start_run(plan: Plan, folder: RunFolder, one: SweepRun, options: Mapping[str, str] | None = None) -> RunFolder:
     if one.role == "unprofiled":
         plan = plan.model_copy(update={"job": with_values(plan.job, {"profile.ranks": "none"}, "sweep")})
     started = run.start(plan, folder.path / one.folder, options)

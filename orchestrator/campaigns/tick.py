@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.campaigns import audit, follow, run, sweep
+from orchestrator.campaigns import audit, follow
+from orchestrator.campaigns.submit import submit
 from orchestrator.environment import process
 from orchestrator.environment.secrets import Redactor
 from orchestrator.errors import ExitCode, GpuprofError
@@ -42,20 +43,14 @@ class _Turn:
     def take(self) -> int:
         try:
             os.chdir(self._schedule.cwd)
-            with suppress(
-                GpuprofError
-            ):  # To know whom to tell if the update fails. It may also mend the spec.
+            with suppress(GpuprofError):  # To know whom to tell if the update fails. It may also mend the spec.
                 self._load()
             if self._last_run_goes_on():
                 return ExitCode.OK
             self._update()
             site = self._load()
             if self._job:
-                self._remember(
-                    sweep.start(self._job, site)
-                    if self._job.is_sweep
-                    else run.start(run.make_plan(self._job, site))
-                )
+                self._remember(submit(self._job, site))
             else:
                 self._audit(site)
         except (GpuprofError, OSError) as error:
@@ -77,9 +72,7 @@ class _Turn:
             job = load_job(Path(schedule.job), schedule.settings)
             given = {"notify.command": schedule.notify_command, "notify.mail": schedule.notify_mail}
             gate = {} if "enabled" in job.gate.model_fields_set else {"gate.enabled": True}
-            self._job = with_values(
-                job, {key: value for key, value in given.items() if value} | gate, "schedule"
-            )
+            self._job = with_values(job, {key: value for key, value in given.items() if value} | gate, "schedule")
         return self._site
 
     def _last_run_goes_on(self) -> bool:
@@ -116,9 +109,7 @@ class _Turn:
         self._remember(started)
         result = audit.wait(started, lambda done, total: None)
         # A node that could not be examined stays as it was.
-        known = set(self._progress.broken) - {
-            node.host for node in result.nodes if node.verdict in ("ok", "warning")
-        }
+        known = set(self._progress.broken) - {node.host for node in result.nodes if node.verdict in ("ok", "warning")}
         new = sorted({node.host for node in result.nodes if node.verdict == "broken"} - known)
         self._progress.broken = sorted({*known, *new})
         store.write(self._folder.progress, self._progress)

@@ -25,14 +25,10 @@ def doctor(
     site: SiteName = None,
     gpus: Annotated[
         int | None,
-        typer.Option(
-            min=0, metavar="N", help="GPUs to expect; 0 skips them. By default those of --site, or any."
-        ),
+        typer.Option(min=0, metavar="N", help="GPUs to expect; 0 skips them. By default those of --site, or any."),
     ] = None,
     passive: Passive = False,
-    one_line: Annotated[
-        bool, typer.Option("--one-line", help="Print one line, for NHC or a prolog.")
-    ] = False,
+    one_line: Annotated[bool, typer.Option("--one-line", help="Print one line, for NHC or a prolog.")] = False,
     timeout: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Give up after this long: 180s, or 25s with --one-line."),
@@ -59,9 +55,7 @@ def doctor(
     config = load_site(site)
     # A site that was merely detected says what its compute nodes have, and this may be a login node.
     expected = config.gpus_per_node if gpus is None and site else gpus
-    report = survey.take(
-        survey.Survey(site=config, expected_gpus=expected, limit_s=limit_s, passive=passive), fix
-    )
+    report = survey.take(survey.Survey(site=config, expected_gpus=expected, limit_s=limit_s, passive=passive), fix)
     checkup = Checkup(
         exit_code=ExitCode.OK if report.status.verdict in ("ok", "warning") else ExitCode.UNHEALTHY,
         nodes=[report.status],
@@ -87,9 +81,7 @@ def audit(
         str | None, typer.Option(metavar="LIST", help="Such as n[1-4],n7. By default the whole partition.")
     ] = None,
     partition: Annotated[str | None, typer.Option(metavar="P", help="By default the site's.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The audit's folder. It must be new.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The audit's folder. It must be new.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print the result.")] = False,
     max_parallel: Annotated[int, typer.Option(min=1, metavar="N", help="Nodes to check at once.")] = 32,
     deadline: Annotated[
@@ -101,9 +93,7 @@ def audit(
         bool | None,
         typer.Option(help="Keep the result in the site's audit_dir. By default, if you may write there."),
     ] = None,
-    drain: Annotated[
-        bool, typer.Option("--drain-commands", help="Print how to drain the broken nodes.")
-    ] = False,
+    drain: Annotated[bool, typer.Option("--drain-commands", help="Print how to drain the broken nodes.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check a cluster's nodes, each in a job of its own. With --wait it exits 4 if any is broken or unknown.

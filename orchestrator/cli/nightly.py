@@ -32,18 +32,12 @@ def diff(
     min_share: Annotated[
         str, typer.Option(metavar="P%", help="Do not judge kernels with less of the total time.")
     ] = "0.5%",
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help="Do not judge these kernels.")
-    ] = None,
-    total: Annotated[
-        bool, typer.Option("--total", help="Also fail if all kernel time together grows.")
-    ] = False,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="PATTERN", help="Do not judge these kernels.")] = None,
+    total: Annotated[bool, typer.Option("--total", help="Also fail if all kernel time together grows.")] = False,
     top: _Top = 20,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
-    prometheus: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write Prometheus text.")
-    ] = None,
+    prometheus: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write Prometheus text.")] = None,
     html: _Html = None,
     as_json: Json = False,
 ) -> None:
@@ -99,9 +93,7 @@ def _percentage(option: str, text: str) -> float:
 def history(
     name: Annotated[str | None, typer.Argument(help="A job's name. Without one, list the names.")] = None,
     site: SiteName = None,
-    kernel: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only kernels whose name holds this.")
-    ] = None,
+    kernel: Annotated[str | None, typer.Option(metavar="TEXT", help="Only kernels whose name holds this.")] = None,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N submissions.")] = None,
     top: _Top = 10,
     accept: Annotated[
@@ -132,9 +124,7 @@ def history(
         if accept or pin or unpin:
             raise UsageError("Name the job whose baseline is to change.")
         known = names(root)
-        print_json(known) if as_json else print(
-            "\n".join(map(printable, known)) or f"{root} has no history yet."
-        )
+        print_json(known) if as_json else print("\n".join(map(printable, known)) or f"{root} has no history yet.")
         return
     if accept or pin or unpin:
         _decide(History(root, name), accept, pin)
@@ -178,18 +168,12 @@ def schedule(
     settings: Settings = None,
     audit: Annotated[bool, typer.Option("--audit", help="Schedule an audit in place of a job.")] = False,
     nodes: Annotated[str | None, typer.Option(metavar="LIST", help="The nodes to audit.")] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="By default the job's name.")
-    ] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="By default the job's name.")] = None,
     update: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="A shell line to run first, in the spec's folder.")
     ] = None,
-    notify: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="A shell line that gets bad news.")
-    ] = None,
-    mail: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Have Slurm mail bad news here.")
-    ] = None,
+    notify: Annotated[str | None, typer.Option(metavar="COMMAND", help="A shell line that gets bad news.")] = None,
+    mail: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Have Slurm mail bad news here.")] = None,
     sbatch: Annotated[
         list[str] | None, typer.Option(metavar="OPTION", help="An option for the recurring job itself.")
     ] = None,
@@ -238,9 +222,7 @@ def schedule(
     )
     added = schedules.add(wish)
     if added.held_back:
-        note(
-            f"These look like credentials, so scheduled runs will not have them: {', '.join(added.held_back)}."
-        )
+        note(f"These look like credentials, so scheduled runs will not have them: {', '.join(added.held_back)}.")
     if added.no_scrontab:
         note(f'Nothing runs yet, because {added.no_scrontab}. Add this line with "crontab -e":')
     if as_json:

@@ -55,9 +55,7 @@ def timeline(
     run: Run,
     ranks: Annotated[
         str | None,
-        typer.Option(
-            metavar="LIST", help='"all", or such as 0,4-7. By default up to 16, with those in findings.'
-        ),
+        typer.Option(metavar="LIST", help='"all", or such as 0,4-7. By default up to 16, with those in findings.'),
     ] = None,
     start: Annotated[
         str | None, typer.Option(metavar="TIME", help="Such as 1.5s or 200ms, from these ranks' first event.")
@@ -65,9 +63,7 @@ def timeline(
     end: Annotated[str | None, typer.Option(metavar="TIME", help="The end of the window, likewise.")] = None,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="By default timeline.json in the run folder. End in .gz to compress."
-        ),
+        typer.Option(metavar="FILE", help="By default timeline.json in the run folder. End in .gz to compress."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -133,9 +129,7 @@ def _target(out: Path | None, folder: "RunFolder", default_name: str) -> Path:
     path = (out or folder.path).expanduser().absolute()
     if path.is_dir():
         return path / default_name
-    if (
-        path.exists() and not path.is_file()
-    ):  # Writing renames a file into place, which would replace a device.
+    if path.exists() and not path.is_file():  # Writing renames a file into place, which would replace a device.
         raise UsageError(f"--out: {path} is not a regular file.")
     if not path.parent.is_dir():
         raise UsageError(f"--out: there is no folder {path.parent}.")

@@ -22,13 +22,9 @@ app = typer.Typer()
 def submit(
     spec: Annotated[Path, typer.Argument(metavar="JOB.yaml", help="The job spec.")],
     site: SiteName = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. It must be new or empty.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. It must be new or empty.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the run, and show its summary.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")] = False,
     here: Annotated[
         bool, typer.Option("--here", help="Use the allocation of this salloc or batch script, and wait.")
     ] = False,
@@ -75,11 +71,11 @@ def _print_dry_run(job: "Job", site: "Site", out: Path | None, here: bool, as_js
     if as_json:
         print_json(result)
     else:
-        print(text)
+        print(printable(text, keep="\n"))
 
 
 def _show_when_over(folder: "RunFolder", as_json: bool) -> NoReturn:
-    from orchestrator.cli.results import show
+    from orchestrator.cli.show import show
 
     status = follow(folder)
     if status.kind == "run" or status.ending != "cancelled":
@@ -139,17 +135,11 @@ def cancel(run: Run, as_json: Json = False) -> None:
 @app.command()
 def logs(
     run: Run,
-    rank: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Only this rank's output, whole.")
-    ] = None,
+    rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this rank's output, whole.")] = None,
     nsys: Annotated[bool, typer.Option("--nsys", help="What nsys printed, in place of the program.")] = False,
     build: Annotated[bool, typer.Option("--build", help="The output of the build.")] = False,
-    driver: Annotated[
-        bool, typer.Option("--driver", help="The output of gpuprof and of the launcher.")
-    ] = False,
-    tail: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the last N lines of each.")
-    ] = None,
+    driver: Annotated[bool, typer.Option("--driver", help="The output of gpuprof and of the launcher.")] = False,
+    tail: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the last N lines of each.")] = None,
 ) -> None:
     """Print what the ranks wrote.
 
@@ -203,9 +193,7 @@ def runs(
 def prune(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 90d.")] = "30d",
     keep: Annotated[int, typer.Option(min=0, metavar="N", help="Spare the N newest runs of each name.")] = 0,
-    reports_only: Annotated[
-        bool, typer.Option("--reports-only", help="Keep summaries, digests and logs.")
-    ] = False,
+    reports_only: Annotated[bool, typer.Option("--reports-only", help="Keep summaries, digests and logs.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
 ) -> None:
     """List old runs and, once you agree, delete them. History stays.

@@ -32,9 +32,7 @@ def execute(
     print_env: Annotated[
         bool, typer.Option("--print-env", help="Print the environment as shell lines, and run nothing.")
     ] = False,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="List the fixes, with their reasons.")
-    ] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List the fixes, with their reasons.")] = False,
 ) -> None:
     """Run any command with the site's modules and the fixes.
 
@@ -124,9 +122,7 @@ def init(
     if site and command:
         raise UsageError("--site drafts a site config, and takes no command. Run init once for each.")
     if site and site != slug(site):
-        raise UsageError(
-            f'"{site}" is not a site name. Use letters, digits and hyphens, and --out for a path.'
-        )
+        raise UsageError(f'"{site}" is not a site name. Use letters, digits and hyphens, and --out for a path.')
     target = out or (locations.user_config() / "sites" / f"{site}.yaml" if site else Path("job.yaml"))
     prints = str(target) == "-"
     if target.exists() and not (force or prints):

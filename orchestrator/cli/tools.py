@@ -25,9 +25,7 @@ class Format(StrEnum):
 @_nsys.command()
 def install(
     version: Annotated[str | None, typer.Argument(help="Such as 2025.3. By default the newest.")] = None,
-    if_missing: Annotated[
-        bool, typer.Option("--if-missing", help="Only if no nsys at hand can import.")
-    ] = False,
+    if_missing: Annotated[bool, typer.Option("--if-missing", help="Only if no nsys at hand can import.")] = False,
     as_json: Json = False,
 ) -> None:
     """Fetch nsys and libdw from conda-forge into your own folder, without root or conda.

@@ -51,14 +51,10 @@ def load(modules: Sequence[str], env: Mapping[str, str], init: str | None = None
     """`env` after loading the modules in order."""
     if not modules:
         return dict(env)
-    result = process.run(
-        ["bash", "-c", _SCRIPT, "modules", init or "", *modules], timeout_s=_TIMEOUT_S, env=env
-    )
+    result = process.run(["bash", "-c", _SCRIPT, "modules", init or "", *modules], timeout_s=_TIMEOUT_S, env=env)
     if not result.ok:
         failed = modules[min(result.stdout.count("\0"), len(modules) - 1)]
-        reason = (
-            f"no answer in {_TIMEOUT_S} s." if result.timed_out else " ".join(result.stderr.split())[:400]
-        )
+        reason = f"no answer in {_TIMEOUT_S} s." if result.timed_out else " ".join(result.stderr.split())[:400]
         raise ModuleError(failed, reason)
     loaded = dict(entry.split("=", 1) for entry in result.stdout.split("\0") if "=" in entry)
     kept = {name: env[name] for name in _SHELL_OWN if name in env}

@@ -99,9 +99,7 @@ class Bench:
         command, env = nsys.command(*arguments), nsys.environment(self.env)
         return self.clock.run(f"nsys {arguments[0]}", command, ANSWER_TIMEOUT_S, env).output
 
-    def record(
-        self, nsys: Nsys, options: Sequence[str], command: Sequence[str], folder: Path
-    ) -> process.Result:
+    def record(self, nsys: Nsys, options: Sequence[str], command: Sequence[str], folder: Path) -> process.Result:
         output = str(folder / "report").replace("%", "%%")
         profile = nsys.command("profile", *applicable(options), f"--output={output}", *command)
         return self.clock.run("nsys profile", profile, self.limit_s, nsys.environment(self.env, folder))
@@ -113,9 +111,7 @@ class Bench:
         folder = self.new_folder()
         recording = self.record(nsys, options, self._program(folder), folder)
         account = _account(folder)
-        report = next(
-            (path for kind in ("nsys-rep", "qdrep") for path in folder.glob(f"report.{kind}")), None
-        )
+        report = next((path for kind in ("nsys-rep", "qdrep") for path in folder.glob(f"report.{kind}")), None)
         if not report or recording.timed_out:
             return Trip(recording=recording, account=account, left_stream=any(folder.glob("*.qdstrm")))
         database, env = folder / "report.sqlite", nsys.environment(self.env, folder)

@@ -102,9 +102,7 @@ def _load(cuda: Driver, names: list[bytes]) -> list[c_void_p]:
     else:
         cuda("cuModuleLoadData", byref(image), _PTX)
     for index, name in enumerate(names):
-        cuda(
-            "cuLibraryGetKernel" if by_library else "cuModuleGetFunction", byref(kernels[index]), image, name
-        )
+        cuda("cuLibraryGetKernel" if by_library else "cuModuleGetFunction", byref(kernels[index]), image, name)
         if by_library:
             cuda("cuKernelGetName", byref(c_char_p()), kernels[index])
     return kernels

@@ -40,9 +40,7 @@ def system_of(env: Mapping[str, str]) -> System | None:
 
 def look_at(system: System, nsys: Nsys, env: Mapping[str, str]) -> Desktop:
     if system == "windows":
-        return Desktop(
-            system=system, nsys=nsys, config=Path(nsys.path).resolve().with_name("config.ini"), env=env
-        )
+        return Desktop(system=system, nsys=nsys, config=Path(nsys.path).resolve().with_name("config.ini"), env=env)
     named = nsys.run("-z", timeout_s=5, env=env).stdout.strip()
     return Desktop(system=system, nsys=nsys, config=Path(named) if named.endswith(".ini") else None, env=env)
 
@@ -65,18 +63,12 @@ def julia_findings(desktop: Desktop) -> Iterator[Finding]:
     if "CUDA" not in found:
         return
     if desktop.system == "windows" and () < found.version("NVTX") < (1,):
-        evidence = (
-            f"CUDA.jl {found.versions['CUDA']} with NVTX.jl {found.versions['NVTX']} can crash under nsys."
-        )
+        evidence = f"CUDA.jl {found.versions['CUDA']} with NVTX.jl {found.versions['NVTX']} can crash under nsys."
         yield finding("julia-nvtx-crash", evidence, severity="warning")
     if not Path(desktop.env.get("JULIA_CUDA_NSYS", "")).is_file():
-        command = (
-            'setx JULIA_CUDA_NSYS "{}"' if desktop.system == "windows" else "export JULIA_CUDA_NSYS='{}'"
-        )
+        command = 'setx JULIA_CUDA_NSYS "{}"' if desktop.system == "windows" else "export JULIA_CUDA_NSYS='{}'"
         evidence = "CUDA.jl is installed, and JULIA_CUDA_NSYS does not name an nsys."
-        yield finding(
-            "julia-nsys-not-found", evidence, severity="warning", fix=command.format(desktop.nsys.path)
-        )
+        yield finding("julia-nsys-not-found", evidence, severity="warning", fix=command.format(desktop.nsys.path))
 
 
 def repair(desktop: Desktop, faults: list[Finding]) -> list[Fix]:

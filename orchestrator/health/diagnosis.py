@@ -60,9 +60,7 @@ def judge(bench: Bench, nsys: Nsys, trip: Trip, facts: Inventory) -> Attempt:
     if bench.gpus and (not account or account.error or not account.finished):
         cuda_faults = _cuda_alone(bench, account, facts)
         if cuda_faults is not None:
-            explained = any(found.blame == "node" for found in cuda_faults) and not (
-                account and account.finished
-            )
+            explained = any(found.blame == "node" for found in cuda_faults) and not (account and account.finished)
             fault = None if explained else _nsys_fault(nsys, trip, bench)
             return Attempt(nsys=nsys, fault=fault, gpu_findings=cuda_faults)
         if account and account.error:
@@ -95,9 +93,7 @@ def _nsys_fault(nsys: Nsys, trip: Trip, bench: Bench) -> Finding | None:
     if trip.recording.timed_out:
         return finding("nsys-hung", f"{name} did not finish a trivial profile in {bench.limit_s:.0f} s.")
     if not trip.account or not trip.account.finished:
-        return finding(
-            "nsys-broken", f"{name} cannot run a trivial program: {logs.gist(trip.recording.output)}"
-        )
+        return finding("nsys-broken", f"{name} cannot run a trivial program: {logs.gist(trip.recording.output)}")
     if trip.left_stream:
         return None if _says_too_old(trip) else importer_fault(nsys, bench.env)
     if trip.export_error:
@@ -113,9 +109,7 @@ def _says_too_old(trip: Trip) -> bool:
 
 def _lost_kernels(nsys: Nsys, trip: Trip, facts: Inventory, env: Mapping[str, str]) -> Finding | None:
     canary, name = trip.result(), f"nsys {probes.short_version(nsys)}"
-    count = (
-        f"traced {canary.traced} of the canary's {canary.launched} kernels" if canary else "wrote no report"
-    )
+    count = f"traced {canary.traced} of the canary's {canary.launched} kernels" if canary else "wrote no report"
     if _says_too_old(trip):
         evidence = f"{name} cannot decode CUDA {facts.cuda_version or 'driver'} calls, and {count}."
     elif canary and not canary.passed:
@@ -144,9 +138,7 @@ def _cuda_alone(bench: Bench, under_nsys: Account | None, facts: Inventory) -> l
         if result.timed_out:
             return [finding("driver-hung", f"CUDA did not run a trivial kernel in {bench.limit_s:.0f} s.")]
         if not account or not account.finished:
-            return [
-                finding("gpu-unusable", f"A trivial CUDA program dies with exit code {result.exit_code}.")
-            ]
+            return [finding("gpu-unusable", f"A trivial CUDA program dies with exit code {result.exit_code}.")]
     if not account or not account.error:
         return None
     if account.error_code in _NOT_VISIBLE:

@@ -83,9 +83,7 @@ class Clock:
         if time.monotonic() >= self._end:
             raise OutOfTimeError(step)
 
-    def run(
-        self, step: str, command: Sequence[str], limit_s: float, env: Mapping[str, str]
-    ) -> process.Result:
+    def run(self, step: str, command: Sequence[str], limit_s: float, env: Mapping[str, str]) -> process.Result:
         result = process.run(command, timeout_s=self.allow(limit_s), env=env)
         if result.timed_out:
             self.check(step)

@@ -115,8 +115,6 @@ def _blocked_for_others(place: Path) -> list[Finding]:
         return []
     for folder in (place / "nvidia", place / "nvidia" / "nsight_systems"):
         if folder.exists() and (status := folder.stat()).st_mode & stat.S_IRWXO != stat.S_IRWXO:
-            evidence = (
-                f"{folder} belongs to user {status.st_uid}, with mode {stat.S_IMODE(status.st_mode):o}."
-            )
+            evidence = f"{folder} belongs to user {status.st_uid}, with mode {stat.S_IMODE(status.st_mode):o}."
             return [finding("shared-tmp-blocked", evidence)]
     return []

@@ -58,9 +58,7 @@ RULES = (
     Rule("counters-refused", r"Insufficient privilege, see \S+ERR_NVGPUCTRPERM"),
     Rule("counters-refused", r"PCI\[[^\]]*\] - Unsupported architecture"),
     Rule("counters-held", r"Already under profiling"),
-    Rule(
-        "cpu-sampling-blocked", r"Unable to (collect CPU kernel|configure the collection of CPU) IP/backtrace"
-    ),
+    Rule("cpu-sampling-blocked", r"Unable to (collect CPU kernel|configure the collection of CPU) IP/backtrace"),
     Rule("cpu-sampling-blocked", r"Failed to create perf event"),
     # Files.
     Rule(
@@ -116,9 +114,7 @@ RULES = (
     Rule("capture-never-started", r"No reports were generated"),
     Rule("preload-conflict", r"Failed to probe the process \(sync\)", severity="error"),
     Rule("nsys-internal-error", r"Connection to Agent lost|ConvertGpuTicksToSyncNs"),
-    Rule(
-        "nsys-missing", r"nsys: (command )?not found|execve\(\): (\S*/)?nsys: No such file", blame="unknown"
-    ),
+    Rule("nsys-missing", r"nsys: (command )?not found|execve\(\): (\S*/)?nsys: No such file", blame="unknown"),
     Rule("nsys-options-rejected", r"unrecognised option '--", after=r"usage: nsys |Try 'nsys "),
     # Julia.
     Rule("julia-library-clash", r"PCRE compilation error: unrecognised compile-time option bit"),
@@ -128,9 +124,7 @@ RULES = (
     Rule("julia-nsys-not-found", r'KeyError: key "_" not found'),
     Rule("julia-profile-refused", r"Configuring is not allowed in this state"),
     Rule("julia-profile-refused", r"The request is not applicable in this state: StopRequest"),
-    Rule(
-        "julia-profile-refused", r"running under a delayed profiling session which CUDA\.jl cannot activate"
-    ),
+    Rule("julia-profile-refused", r"running under a delayed profiling session which CUDA\.jl cannot activate"),
     Rule("julia-profile-refused", r"The application is already being profiled", severity="warning"),
     Rule("julia-system-library", r"CUDA runtime library \S+ was loaded from a system path"),
 )

@@ -27,9 +27,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _ESCAPE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 # As in `srun --label`, `mpirun --tag-output` and `mpiexec -prepend-rank`.
 _RANK_LABEL = re.compile(r" *(\d{1,6}): |\[[^,\]]+,(\d{1,6})\] ?<std(?:out|err)>:|\[(\d{1,6})\] (?!signal)")
-_PROGRESS = re.compile(
-    r"^(Collecting data|Processing events|Generat(ing|ed)|\[\d+/\d+\] )|^\s+\S+\.(nsys-rep|qdstrm)$"
-)
+_PROGRESS = re.compile(r"^(Collecting data|Processing events|Generat(ing|ed)|\[\d+/\d+\] )|^\s+\S+\.(nsys-rep|qdstrm)$")
 _PATTERNS = [rule.pattern for rule in RULES] + [rule.after for rule in RULES if rule.after]
 
 

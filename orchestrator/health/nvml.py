@@ -13,8 +13,7 @@ _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_
 # Idling and reaching the power cap also lower the clocks, and healthy GPUs do both.
 _SLOWDOWNS = {
     "hardware slowdown": pynvml.nvmlClocksThrottleReasonHwSlowdown,
-    "heat": pynvml.nvmlClocksThrottleReasonSwThermalSlowdown
-    | pynvml.nvmlClocksThrottleReasonHwThermalSlowdown,
+    "heat": pynvml.nvmlClocksThrottleReasonSwThermalSlowdown | pynvml.nvmlClocksThrottleReasonHwThermalSlowdown,
     "the power brake": pynvml.nvmlClocksThrottleReasonHwPowerBrakeSlowdown,
 }
 

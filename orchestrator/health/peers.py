@@ -49,9 +49,7 @@ def _slow_gpus(statuses: list[NodeStatus]) -> Iterator[Finding]:
         if len(gpus) < _FEWEST_TO_COMPARE or not memory_ns or not compute_ns:
             continue
         for host, timing in gpus:
-            ratio, kernel = max(
-                (timing.memory_ns / memory_ns, "memory"), (timing.compute_ns / compute_ns, "compute")
-            )
+            ratio, kernel = max((timing.memory_ns / memory_ns, "memory"), (timing.compute_ns / compute_ns, "compute"))
             if ratio >= _SLOW_RATIO:
                 evidence = (
                     f"{timing.uuid} takes {ratio:.2f} times as long for a {kernel}-bound kernel "
@@ -61,20 +59,14 @@ def _slow_gpus(statuses: list[NodeStatus]) -> Iterator[Finding]:
 
 
 def _clock_offsets(statuses: list[NodeStatus]) -> Iterator[Finding]:
-    offsets = {
-        status.host: status.clock_offset_ns for status in statuses if status.clock_offset_ns is not None
-    }
+    offsets = {status.host: status.clock_offset_ns for status in statuses if status.clock_offset_ns is not None}
     # Offsets are measured from the first node, whose own clock may be the wrong one.
     usual = median_low(offsets.values() or [0])
     odd = {host: ns - usual for host, ns in offsets.items() if abs(ns - usual) > _CLOCK_TOLERANCE_NS}
     if len(odd) < len(offsets) / 2:
         for host, ns in odd.items():
-            evidence = (
-                f"Its clock is {abs(ns) / 1e6:,.0f} ms {'ahead of' if ns > 0 else 'behind'} its peers'."
-            )
+            evidence = f"Its clock is {abs(ns) / 1e6:,.0f} ms {'ahead of' if ns > 0 else 'behind'} its peers'."
             yield finding("clock-offset", evidence, host=host)
     elif odd:
         spread_ms = (max(offsets.values()) - min(offsets.values())) / 1e6
-        yield finding(
-            "clock-offset", f"The nodes' clocks are up to {spread_ms:,.0f} ms apart.", blame="unknown"
-        )
+        yield finding("clock-offset", f"The nodes' clocks are up to {spread_ms:,.0f} ms apart.", blame="unknown")

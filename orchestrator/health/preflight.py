@@ -97,8 +97,7 @@ class _Examination:
     def outcome(self) -> Outcome:
         redactor, host = Redactor(self.setup.env, self.setup.trial_env), self.setup.host
         findings = [
-            msgspec.structs.replace(found, host=host, evidence=redactor.text(found.evidence))
-            for found in self.findings
+            msgspec.structs.replace(found, host=host, evidence=redactor.text(found.evidence)) for found in self.findings
         ]
         fixes = [msgspec.structs.replace(fix, reason=redactor.text(fix.reason)) for fix in self.fixes]
         verdict = verdict_of(findings)
@@ -136,9 +135,7 @@ class _Examination:
         env = {**self.setup.env, "TMPDIR": str(folder), "NSYS_TMPDIR": str(folder), "CUDA_CACHE_DISABLE": "1"}
         if container:
             # A container can be slow to start the first time.
-            seen = self.clock.run(
-                "the container", [*container, "test", "-w", str(folder)], 3 * ANSWER_TIMEOUT_S, env
-            )
+            seen = self.clock.run("the container", [*container, "test", "-w", str(folder)], 3 * ANSWER_TIMEOUT_S, env)
             if not seen.ok:
                 evidence = f"The container cannot write in {self.tmp.parent}. {seen.output[-200:]}".strip()
                 fix = "Check the site's container command, and mount that folder in it under the same path."

@@ -43,9 +43,7 @@ def short_version(nsys: Nsys) -> str:
 
 def newest_cupti(nsys: Nsys) -> str | None:
     libraries = [] if nsys.container else Path(nsys.path).resolve().parent.glob("libcupti.so.*.*")
-    return max(
-        (path.name.removeprefix("libcupti.so.") for path in libraries), key=version_tuple, default=None
-    )
+    return max((path.name.removeprefix("libcupti.so.") for path in libraries), key=version_tuple, default=None)
 
 
 def counters(bench: Bench, nsys: Nsys, is_wanted: bool) -> list[Finding]:
@@ -90,9 +88,7 @@ def environment(setup: Setup) -> Iterator[Finding]:
     if allocator := re.search(r"[^\s:]*(jemalloc|tcmalloc|mimalloc)[^\s:]*", env.get("LD_PRELOAD", "")):
         yield finding("preload-conflict", f"LD_PRELOAD holds {allocator[0]}.")
     if "mpi" in setup.trace and "darshan" in f"{env.get('LD_PRELOAD')} {env.get('LOADEDMODULES')}".lower():
-        yield finding(
-            "preload-conflict", "Darshan is loaded, and crashes a program whose MPI calls are traced."
-        )
+        yield finding("preload-conflict", "Darshan is loaded, and crashes a program whose MPI calls are traced.")
     if setup.profile and (setup.profile.duration or 0) > _LONGEST_SUPPORTED_S:
         yield finding("long-profile", f"The profile is to last {setup.profile.duration:g} s.")
 

@@ -82,9 +82,7 @@ def choose(bench: Bench, setup: Setup, facts: Inventory, preferred: Nsys | Findi
 
 
 def _cured(attempt: Attempt, cures: list[tuple[Finding, Fix]]) -> Choice:
-    return Choice(
-        attempt=attempt, usable=True, findings=[fault for fault, _ in cures], fixes=[fix for _, fix in cures]
-    )
+    return Choice(attempt=attempt, usable=True, findings=[fault for fault, _ in cures], fixes=[fix for _, fix in cures])
 
 
 def _other_attempts(bench: Bench, setup: Setup, facts: Inventory) -> Iterator[Attempt]:

@@ -45,12 +45,8 @@ def _with_kernels(trace: Trace, circumstances: Circumstances) -> list[Finding]:
         evidence = "Some work ran as CUDA graphs, whose kernels are not in the statistics."
         findings.append(finding("graphs-hide-kernels", evidence, severity="warning"))
     if trace.decode_error:
-        evidence = (
-            f"nsys could not decode every event ({trace.decode_error}), so some kernels may be missing."
-        )
-        findings.append(
-            finding("trace-incomplete", evidence, blame="unknown", fix=ENTRIES["kernels-not-traced"].fix)
-        )
+        evidence = f"nsys could not decode every event ({trace.decode_error}), so some kernels may be missing."
+        findings.append(finding("trace-incomplete", evidence, blame="unknown", fix=ENTRIES["kernels-not-traced"].fix))
     elif evidence_of_loss := _loss(trace, circumstances) or _shortfall(trace):
         findings.append(finding("trace-incomplete", evidence_of_loss))
     return findings
@@ -77,32 +73,20 @@ def _without_kernels(trace: Trace, circumstances: Circumstances) -> Finding:
     if trace.cuda_traced is False:
         return finding("cuda-trace-off", "CUDA was not among the things traced, so there are no kernels.")
     if trace.graphs:
-        return finding(
-            "graphs-hide-kernels", "All the work ran as CUDA graphs, whose kernels were not traced."
-        )
-    if (
-        trace.decode_error and not circumstances.cut_short
-    ):  # A stream that breaks off has decoding errors too.
+        return finding("graphs-hide-kernels", "All the work ran as CUDA graphs, whose kernels were not traced.")
+    if trace.decode_error and not circumstances.cut_short:  # A stream that breaks off has decoding errors too.
         driver = " It says that it does not support this driver." if trace.driver_warning else ""
-        evidence = (
-            f"nsys could not decode CUDA events ({trace.decode_error}), so there are no kernels.{driver}"
-        )
+        evidence = f"nsys could not decode CUDA events ({trace.decode_error}), so there are no kernels.{driver}"
         return _not_traced(evidence, trace, canary)
     if canary and not canary.passed:
-        evidence = (
-            f"There are no kernels, and nsys traced {canary.traced} of the canary's {canary.launched} here."
-        )
+        evidence = f"There are no kernels, and nsys traced {canary.traced} of the canary's {canary.launched} here."
         return _not_traced(evidence, trace, canary)
     if trace.cuda_calls or circumstances.cut_short or trace.never_flushed:
         return _after_cuda_began(trace, circumstances, canary)
     evidence = "The report has no CUDA calls and no kernels."
     if canary:
-        fix = (
-            "Check that the program sees a GPU and uses it while nsys collects, and starts no other profiler."
-        )
-        return finding(
-            "no-cuda-activity", f"{evidence} The canary was traced on this node.", blame="job", fix=fix
-        )
+        fix = "Check that the program sees a GPU and uses it while nsys collects, and starts no other profiler."
+        return finding("no-cuda-activity", f"{evidence} The canary was traced on this node.", blame="job", fix=fix)
     return finding("no-cuda-activity", evidence, fix=_wsl_fix(trace))
 
 

@@ -47,9 +47,7 @@ class ArrowTables:
             return
         try:
             with pa.memory_map(str(self._files[table])) as file:
-                for batch in pa.ipc.open_stream(
-                    file
-                ):  # nsys's help says "file format", but these are streams.
+                for batch in pa.ipc.open_stream(file):  # nsys's help says files, but they are streams.
                     for first in range(0, batch.num_rows, tables.CHUNK_ROWS):
                         yield batch.slice(first, tables.CHUNK_ROWS)
         except pa.ArrowException as error:
@@ -63,9 +61,7 @@ def _values(batch: Any, column: str) -> list[Any]:
     if not pa.types.is_large_string(array.type):
         return list(array.to_pylist())
     # nsys does not check that a program's strings are UTF-8.
-    return [
-        None if x is None else x.decode(errors="replace") for x in array.view(pa.large_binary()).to_pylist()
-    ]
+    return [None if x is None else x.decode(errors="replace") for x in array.view(pa.large_binary()).to_pylist()]
 
 
 def _integers(batch: Any, column: str) -> Ints:

@@ -82,9 +82,7 @@ def read_context(tables: Tables) -> Context:
             else None
         ),
         gpus=_gpus(tables),
-        physical_numbers={
-            (pid, own): int(physical) for pid, own, physical in devices if physical is not None
-        },
+        physical_numbers={(pid, own): int(physical) for pid, own, physical in devices if physical is not None},
     )
 
 
@@ -112,9 +110,7 @@ def _launcher_rank(environment: dict[str, str]) -> tuple[int | None, int | None]
 def _start_utc_ns(tables: Tables) -> int | None:
     if ("EXPORT_PARAM_TIME_NORMALIZE", "true") in tables.rows("META_DATA_EXPORT", "name", "value"):
         return 0
-    return next(
-        (int(ns) for (ns,) in tables.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs") if ns), None
-    )
+    return next((int(ns) for (ns,) in tables.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs") if ns), None)
 
 
 def _gpus(tables: Tables) -> dict[int, Gpu]:

@@ -42,9 +42,7 @@ class Remarks:
     @property
     def never_flushed(self) -> bool:
         """A process that is alive when collection stops, or that exits, counts its events. A crashed one cannot."""
-        return bool(
-            self._pids_with("Not all CUDA events") - self._pids_with("Number of CUPTI events produced")
-        )
+        return bool(self._pids_with("Not all CUDA events") - self._pids_with("Number of CUPTI events produced"))
 
     def _first(self, pattern: re.Pattern[str]) -> str | None:
         matches = (pattern.search(remark.text) for remark in self._remarks)

@@ -73,25 +73,19 @@ class Ranges(Spans):
 
 def kernels(tables: Tables) -> Iterator[Kernels]:
     shape = ("gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ")
-    for chunk in tables.chunks(
-        "CUPTI_ACTIVITY_KIND_KERNEL", *_ON_GPU, "demangledName", "correlationId", *shape
-    ):
+    for chunk in tables.chunks("CUPTI_ACTIVITY_KIND_KERNEL", *_ON_GPU, "demangledName", "correlationId", *shape):
         start, end, pid, device, name, correlation, *sizes = chunk
         yield Kernels(*_spans(start, end, pid), device, name, correlation, np.prod(sizes, axis=0))
 
 
 def transfers(tables: Tables) -> Iterator[Transfers]:
-    for chunk in tables.chunks(
-        "CUPTI_ACTIVITY_KIND_MEMCPY", *_ON_GPU, "bytes", "copyKind", "srcKind", "dstKind"
-    ):
+    for chunk in tables.chunks("CUPTI_ACTIVITY_KIND_MEMCPY", *_ON_GPU, "bytes", "copyKind", "srcKind", "dstKind"):
         start, end, pid, device, size, kind, source, destination = chunk
         operation = np.where((kind > 0) & (kind < _MEMSET), kind, 0)
         pageable = (source == _PAGEABLE) | (destination == _PAGEABLE)
         yield Transfers(*_spans(start, end, pid), device, operation, size, pageable.astype(np.int64))
     for start, end, pid, device, size in tables.chunks("CUPTI_ACTIVITY_KIND_MEMSET", *_ON_GPU, "bytes"):
-        yield Transfers(
-            *_spans(start, end, pid), device, np.full_like(size, _MEMSET), size, np.zeros_like(size)
-        )
+        yield Transfers(*_spans(start, end, pid), device, np.full_like(size, _MEMSET), size, np.zeros_like(size))
 
 
 def graphs(tables: Tables) -> Iterator[GpuWork]:
@@ -138,9 +132,7 @@ def ranges(tables: Tables, last_ns: int) -> Iterator[Ranges]:
         names: dict[str, int] = {}
         index = np.array([names.setdefault(row_names[row], len(names)) for row in rows.tolist()], np.int64)
         domains = {(int(pid[row]), int(domain[row])): row_names[row] for row in created}
-        yield Ranges(
-            start[rows], end[rows], pid[rows], thread[rows], domain[rows].clip(0), index, list(names), domains
-        )
+        yield Ranges(start[rows], end[rows], pid[rows], thread[rows], domain[rows].clip(0), index, list(names), domains)
 
 
 def metric_samples(tables: Tables) -> Iterator[tuple[Ints, Ints, Ints]]:
@@ -155,9 +147,7 @@ def metric_names(tables: Tables) -> dict[tuple[int, int], str]:
 
 
 def _calls(tables: Tables, table: str, name_column: str) -> Iterator[Calls]:
-    for chunk in tables.chunks(
-        table, "start", "end", "globalTid", name_column, "correlationId", "returnValue"
-    ):
+    for chunk in tables.chunks(table, "start", "end", "globalTid", name_column, "correlationId", "returnValue"):
         start, end, thread, name, correlation, result = chunk
         yield Calls(*_spans(start, end, thread), thread, name, correlation, (result > 0).astype(np.int64))
 

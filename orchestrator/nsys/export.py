@@ -1,7 +1,8 @@
 """Turning a stream into a report, and a report into tables."""
 
-import os
 import re
+import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -66,17 +67,15 @@ def import_stream(nsys: Nsys, stream: Path, report: Path, env: Mapping[str, str]
         raise ImporterError(f"{needs}: that takes the same release, and this one is {nsys.version}.")
     if not nsys.importer:
         raise ImporterError(f"{needs}: nsys {nsys.version} has no QdstrmImporter.")
-    # Beside the report, so that it can be renamed into place. The importer insists on this ending.
-    unfinished = report.absolute().with_name(f".{os.urandom(6).hex()}.nsys-rep")
-    command: list[str | Path] = [*nsys.container, nsys.importer, "-i", stream.absolute(), "-o", unfinished]
-    try:
+    # Beside the report, so that it can be renamed into place. The importer writes to its input, so it gets a copy.
+    with tempfile.TemporaryDirectory(prefix=".", dir=report.absolute().parent) as folder:
+        copy, imported = shutil.copyfile(stream, Path(folder, "copy.qdstrm")), Path(folder, "copy.nsys-rep")
+        command: list[str | Path] = [*nsys.container, nsys.importer, "-i", copy, "-o", imported]
         result = process.run(command, timeout_s=TIMEOUT_S, env=nsys.environment(env))
         # After errors in some events it fails, and still writes a report that explains them.
-        if unfinished.exists() and (result.ok or "Saved report file to" in result.output):
-            unfinished.replace(report)
+        if imported.exists() and (result.ok or "Saved report file to" in result.output):
+            imported.replace(report)
             return
-    finally:
-        unfinished.unlink(missing_ok=True)
     if fault := _fault_of_the_file(result):
         raise UnreadableReportError(f"Cannot import {stream.name}: {fault}.")
     raise ImporterError(f"{needs}, with the importer of {nsys.version}: {_complaint(result, env)}")
@@ -123,9 +122,7 @@ def _export(
 
 def _fault_of_the_file(result: process.Result) -> str | None:
     faults = _FAULTS_OF_THE_FILE.items()
-    return next(
-        (fault for pattern, fault in faults if re.search(pattern, result.output, re.IGNORECASE)), None
-    )
+    return next((fault for pattern, fault in faults if re.search(pattern, result.output, re.IGNORECASE)), None)
 
 
 def _complaint(result: process.Result, env: Mapping[str, str] | None) -> str:

@@ -75,9 +75,7 @@ def _with_conda_forge(work: Coroutine[None, None, T]) -> T:
 
 def _best(versions: list[str], wanted: str | None) -> str | None:
     start = version_tuple(wanted or "")
-    return max(
-        (v for v in versions if version_tuple(v)[: len(start)] == start), key=version_tuple, default=None
-    )
+    return max((v for v in versions if version_tuple(v)[: len(start)] == start), key=version_tuple, default=None)
 
 
 def _fetch_nsys(tools: Path, wanted: str | None, say: Callable[[str], None]) -> Path:
@@ -89,9 +87,7 @@ def _fetch_nsys(tools: Path, wanted: str | None, say: Callable[[str], None]) -> 
         version = _best(list(sizes), wanted)
         if version is None:
             offered = ", ".join(sorted(sizes, key=version_tuple)) or "none"
-            raise UsageError(
-                f"conda-forge has no nsys {wanted or ''} for this machine. It offers: {offered}."
-            )
+            raise UsageError(f"conda-forge has no nsys {wanted or ''} for this machine. It offers: {offered}.")
         folder = tools / f"nsys-{version}"
         if folder.exists():
             return folder

@@ -41,18 +41,14 @@ def fetched_libdw(home: Path | None = None) -> Path | None:
     return folder if (folder / "libdw.so.1").exists() else None
 
 
-def candidates(
-    setting: str | None = None, env: Mapping[str, str] | None = None, home: Path | None = None
-) -> list[str]:
+def candidates(setting: str | None = None, env: Mapping[str, str] | None = None, home: Path | None = None) -> list[str]:
     """Every nsys at hand, the preferred one first.
 
     One that the site or GPUPROF_NSYS names is listed even if it is not there: that is a fault to report.
     """
     env = os.environ if env is None else env
     search_path = env.get("PATH", os.defpath)
-    named = [
-        shutil.which(name, path=search_path) or name for name in (setting, env.get("GPUPROF_NSYS")) if name
-    ]
+    named = [shutil.which(name, path=search_path) or name for name in (setting, env.get("GPUPROF_NSYS")) if name]
     on_path = [shutil.which("nsys", path=folder) for folder in search_path.split(os.pathsep) if folder]
     fetched = _newest_first(tools_folder(home), "nsys-*/host/target-linux-*/nsys")
     unique: dict[Path, str] = {}

@@ -19,9 +19,7 @@ class Session(Record, kw_only=True):
     stop: list[str]
 
 
-def session(
-    nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None, options: Sequence[str]
-) -> Session:
+def session(nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None, options: Sequence[str]) -> Session:
     """With a separate collector if there are options for one."""
     name = f"gpuprof{zlib.crc32(bytes(tmp)):08x}"  # 2023.2 has one list of sessions for all of a user's TMPDIRs.
     naming = [f"--session-new={name}", f"--output={str(tmp / _OUTPUT).replace('%', '%%')}"]

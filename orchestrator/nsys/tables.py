@@ -58,9 +58,7 @@ class _SqliteTables:
         self._ask = connection.execute
         connection.text_factory = lambda data: data.decode(errors="replace")
         self._ask("PRAGMA trusted_schema = OFF")
-        self._tables = {
-            table for (table,) in self._ask("SELECT name FROM sqlite_master WHERE type = 'table'")
-        }
+        self._tables = {table for (table,) in self._ask("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if not self.has("StringIds"):
             raise UnreadableReportError(f"Cannot read {name}: it is empty or is not an nsys export.")
         if not any(table.startswith("TARGET_INFO_") for table in self._tables):

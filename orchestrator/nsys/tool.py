@@ -30,9 +30,7 @@ class Nsys(msgspec.Struct, frozen=True, kw_only=True):
     def command(self, *arguments: str | Path) -> list[str]:
         return [*self.container, self.path, *map(str, arguments)]
 
-    def environment(
-        self, env: Mapping[str, str] | None = None, tmp: str | Path | None = None
-    ) -> dict[str, str]:
+    def environment(self, env: Mapping[str, str] | None = None, tmp: str | Path | None = None) -> dict[str, str]:
         """`env`, or this process's, fit for running this nsys with `tmp` as its temporary folder."""
         result = dict(os.environ if env is None else env)
         if self.library_dir:
@@ -56,13 +54,9 @@ class Nsys(msgspec.Struct, frozen=True, kw_only=True):
 
     def options(self, verb: str, env: Mapping[str, str] | None = None) -> frozenset[str]:
         """The long options of `nsys VERB`, such as `--trace`. They differ between versions."""
-        lines = re.findall(
-            r"^[ \t]{1,8}(?:-\w, )?(--[\w-]+)(\[[\w|]+\])?", self.help(verb, env), re.MULTILINE
-        )
+        lines = re.findall(r"^[ \t]{1,8}(?:-\w, )?(--[\w-]+)(\[[\w|]+\])?", self.help(verb, env), re.MULTILINE)
         # One line can stand for two options: --nvtx-domain-[include|exclude].
-        return frozenset(
-            stem + ending for stem, endings in lines for ending in endings.strip("[]").split("|")
-        )
+        return frozenset(stem + ending for stem, endings in lines for ending in endings.strip("[]").split("|"))
 
     @property
     def importer(self) -> Path | None:

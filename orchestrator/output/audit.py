@@ -8,20 +8,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.output.findings import node_list, print_findings
+from orchestrator.node_lists import node_list
+from orchestrator.output.findings import print_findings
 from orchestrator.records.audit import Audit, Change, Checkup, Explanation
-from orchestrator.records.finding import Finding, Verdict
+from orchestrator.records.finding import Finding, Verdict, gravest_first
 from orchestrator.records.node import NodeStatus
 from orchestrator.text import counted, printable
 
 _STYLES: dict[Verdict, str] = {"broken": "bold red", "unknown": "magenta", "warning": "yellow", "ok": "green"}
-_SEVERITIES = ("error", "warning", "info")
 
 
 def one_line(checkup: Checkup) -> str:
     """For a health check's log, or a drain reason: the verdict, then the worst finding."""
     node = checkup.nodes[0]
-    faults = sorted(_faults(checkup.findings), key=lambda found: _SEVERITIES.index(found.severity))
+    faults = gravest_first(_faults(checkup.findings))
     if not faults:
         return printable(f"{node.verdict.upper()} {node.host}: {_proof(node)} ({checkup.duration_s:.1f} s)")
     others = list(dict.fromkeys(found.code for found in faults if found.code != faults[0].code))
@@ -46,9 +46,7 @@ def print_audit(console: Console, audit: Audit, drain: bool = False) -> None:
         console.print()
         print_findings(console, audit.findings)
     if audit.previous:
-        console.print(
-            printable(f"\nSince {audit.previous}:", keep="\n") + ("" if audit.changes else " no change.")
-        )
+        console.print(printable(f"\nSince {audit.previous}:", keep="\n") + ("" if audit.changes else " no change."))
         if audit.changes:
             console.print(_grid(_changes(audit.changes)))
     if audit.exclude:
@@ -62,9 +60,7 @@ def print_audit(console: Console, audit: Audit, drain: bool = False) -> None:
 
 def drain_commands(audit: Audit) -> list[str]:
     return [
-        shlex.join(
-            ["scontrol", "update", f"NodeName={node_list(hosts)}", "State=DRAIN", f"Reason=gpuprof: {causes}"]
-        )
+        shlex.join(["scontrol", "update", f"NodeName={node_list(hosts)}", "State=DRAIN", f"Reason=gpuprof: {causes}"])
         for (verdict, causes), hosts in _causes(audit).items()
         if verdict == "broken"
     ]
@@ -87,9 +83,7 @@ def print_explanation(console: Console, explanation: Explanation) -> None:
             kernels = sum(file.kernel_count or 0 for file in files)
             console.print(f"Nothing is wrong: {kernels:,} kernel launches were traced.")
         else:
-            console.print(
-                'No known failure is in it. Try the report itself, or "gpuprof doctor" on the node.'
-            )
+            console.print('No known failure is in it. Try the report itself, or "gpuprof doctor" on the node.')
 
 
 def _faults(findings: Iterable[Finding]) -> list[Finding]:
@@ -114,9 +108,7 @@ def _facts(node: NodeStatus) -> Iterable[tuple[str, str]]:
     for gpu in facts.gpus:
         timing = timings.get(gpu.uuid or "")
         speed = (
-            f"; memory {timing.memory_ns / 1e3:,.0f} us, compute {timing.compute_ns / 1e3:,.0f} us"
-            if timing
-            else ""
+            f"; memory {timing.memory_ns / 1e3:,.0f} us, compute {timing.compute_ns / 1e3:,.0f} us" if timing else ""
         )
         yield f"GPU {gpu.index}", f"{gpu.name or gpu.error}{speed}"
     if node.canary:
@@ -150,9 +142,7 @@ def _by_cause(audit: Audit) -> Table:
     table.add_column("Count", justify="right")
     table.add_column("Nodes", overflow="fold")
     for (verdict, causes), hosts in _causes(audit).items():
-        table.add_row(
-            Text(verdict, _STYLES[verdict]), causes, f"{len(hosts):,}", Text(printable(node_list(hosts)))
-        )
+        table.add_row(Text(verdict, _STYLES[verdict]), causes, f"{len(hosts):,}", Text(printable(node_list(hosts))))
     return table
 
 
@@ -160,9 +150,7 @@ def _changes(changes: list[Change]) -> list[tuple[str, str]]:
     alike: dict[str, list[str]] = defaultdict(list)
     for change in changes:
         parts = [
-            f"still {change.after}"
-            if change.before == change.after
-            else f"{change.before} -> {change.after}",
+            f"still {change.after}" if change.before == change.after else f"{change.before} -> {change.after}",
             *(f"new: {code}" for code in change.appeared),
             *(f"gone: {code}" for code in change.cleared),
         ]

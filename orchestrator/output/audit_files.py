@@ -37,9 +37,7 @@ def write_junit(path: Path, audit: Audit) -> None:
             name=node.host,
             outcome=_OUTCOMES[node.verdict],
             message=", ".join(dict.fromkeys(found.code for found in by_host[node.host])),
-            details="\n".join(
-                f"{found.code}: {found.evidence} Fix: {found.fix}" for found in by_host[node.host]
-            ),
+            details="\n".join(f"{found.code}: {found.evidence} Fix: {found.fix}" for found in by_host[node.host]),
         )
         for node in audit.nodes
     ]

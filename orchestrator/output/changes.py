@@ -36,9 +36,7 @@ def headline(diff: Diff) -> str:
 def totals(diff: Diff) -> str:
     """What was compared, and the change in a run as a whole."""
     base, new = diff.base, diff.new
-    recounted = f", and launches from {base.launches:,.0f} to {new.launches:,.0f}" * (
-        base.launches != new.launches
-    )
+    recounted = f", and launches from {base.launches:,.0f} to {new.launches:,.0f}" * (base.launches != new.launches)
     return (
         f"{counted(len(new.runs), 'run')} against {len(base.runs):,}. For each run, "
         f"time went from {duration(base.total_ns)} to {duration(new.total_ns)}{recounted}."

@@ -13,18 +13,14 @@ from orchestrator.text import printable
 def print_diff(console: Console, diff: Diff, top: int | None) -> None:
     style = "bold red" if diff.exit_code else "bold green"
     console.print(
-        Text.assemble(
-            (printable(changes.title(diff)), "bold"), ": ", (printable(changes.headline(diff)), style)
-        )
+        Text.assemble((printable(changes.title(diff)), "bold"), ": ", (printable(changes.headline(diff)), style))
     )
     if diff.kernels:
         console.print(changes.totals(diff), end="\n\n")
         print_changes(console, diff, top)
         console.print(f"\n{changes.legend(diff)}", style="dim")
     for difference in diff.differences:
-        console.print(
-            printable(f"Also changed: {difference.what}, from {difference.before} to {difference.after}.")
-        )
+        console.print(printable(f"Also changed: {difference.what}, from {difference.before} to {difference.after}."))
     if diff.findings:
         console.print()
         print_findings(console, diff.findings)

@@ -1,32 +1,19 @@
 """Findings in the terminal. The same finding on 500 nodes is one entry with a node list."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from ClusterShell.NodeSet import NodeSet, NodeSetException
 from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
-from orchestrator.records.finding import Finding
+from orchestrator.node_lists import node_list
+from orchestrator.records.finding import Finding, gravest_first
 from orchestrator.text import counted, number_ranges, printable
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
 _LONGEST_LIST = 120
-_PLAIN_HOST = re.compile(r"[\w.-]+", re.ASCII)
-
-
-def node_list(hosts: Iterable[str]) -> str:
-    """`n[1-3,7]`, as Slurm takes it."""
-    names = sorted(set(hosts))
-    if len(names) > 1 and all(_PLAIN_HOST.fullmatch(name) for name in names):
-        try:
-            return str(NodeSet.fromlist(names, resolver=-1))
-        except NodeSetException:
-            pass
-    return ",".join(names)
 
 
 def grouped(findings: Iterable[Finding]) -> list[Finding]:
@@ -42,7 +29,7 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
         )
         for same in alike.values()
     )
-    return sorted(merged, key=lambda found: list(STYLES).index(found.severity))
+    return gravest_first(merged)
 
 
 def print_findings(console: Console, findings: Iterable[Finding], limit: int | None = None) -> None:

@@ -119,17 +119,14 @@ def _case(prefix: str, change: KernelChange) -> junit.Case:
 def write_prometheus(path: Path, diffs: Sequence[Diff]) -> None:
     # `job` and `instance` are the scraper's own labels.
     labelled = [
-        ({"benchmark": d.name, "cell": changes.cell_name(d.cell), "gpu_model": d.gpu_model or ""}, d)
-        for d in diffs
+        ({"benchmark": d.name, "cell": changes.cell_name(d.cell), "gpu_model": d.gpu_model or ""}, d) for d in diffs
     ]
 
     def of_kernels(name: str, text: str, value: Callable[[KernelChange], float | None]) -> prometheus.Gauge:
         values = [(labels | {"kernel": c.label}, value(c)) for labels, diff in labelled for c in diff.kernels]
         return prometheus.Gauge(f"gpuprof_kernel_{name}", text, [(k, v) for k, v in values if v is not None])
 
-    outcomes = [
-        (labels | {"outcome": o}, float(d.outcome == o)) for labels, d in labelled for o in EXIT_CODES
-    ]
+    outcomes = [(labels | {"outcome": o}, float(d.outcome == o)) for labels, d in labelled for o in EXIT_CODES]
     gauges = [
         prometheus.Gauge("gpuprof_gate_outcome", "1 for the gate's outcome, 0 for the others.", outcomes),
         prometheus.Gauge(
@@ -138,9 +135,7 @@ def write_prometheus(path: Path, diffs: Sequence[Diff]) -> None:
             [(labels, time.time()) for labels, _ in labelled],
         ),
         of_kernels("change_ratio", "The change in time per launch; 0.1 is 10% slower.", lambda c: c.change),
-        of_kernels(
-            "regressed", "1 if the kernel is slower and no node is to blame.", lambda c: c.blame == "job"
-        ),
+        of_kernels("regressed", "1 if the kernel is slower and no node is to blame.", lambda c: c.blame == "job"),
         of_kernels("mean_seconds", "The time per launch.", lambda c: c.new.mean_ns / 1e9 if c.new else None),
         of_kernels("launches", "Launches in one run.", lambda c: c.new.count if c.new else None),
     ]

@@ -26,9 +26,7 @@ def print_history(console: Console, view: HistoryView, top: int | None) -> None:
         where = [cell_name(series.cell), series.gpu_model or "no GPU", counted(series.ranks, "rank")]
         if number:
             console.print()
-        console.print(
-            Text.assemble((printable(view.name), "bold"), f": {printable(', '.join(filter(None, where)))}")
-        )
+        console.print(Text.assemble((printable(view.name), "bold"), f": {printable(', '.join(filter(None, where)))}"))
         console.print(_overview(series.points), end="\n\n")
         if series.kernels:
             noun = NOUNS[series.subject]
@@ -38,9 +36,7 @@ def print_history(console: Console, view: HistoryView, top: int | None) -> None:
             console.print()
         _print_shifts(console, series)
         rows = [_point_row(point) for point in series.points[: -_RUNS_LISTED - 1 : -1]]
-        print_listing(
-            console, Listing(("Run", ">Repeats", "Status", "Commit"), rows, len(series.points)), wrap=True
-        )
+        print_listing(console, Listing(("Run", ">Repeats", "Status", "Commit"), rows, len(series.points)), wrap=True)
     if any(series.kernels for series in view.series):
         legend = f"The change is from the baseline (*). The last {_POINTS_DRAWN} points are drawn; | starts a shift."
         console.print(f"\n{legend}", style="dim")
@@ -85,13 +81,8 @@ def _print_shifts(console: Console, series: Series) -> None:
         first = together[0][0]
         moved = [f"{trend.label} {percent(shift.change)}" for shift, trend in together[:3]]
         moved += [f"{len(together) - 3:,} more"] if len(together) > 3 else []
-        others = (
-            "; ".join(f"{d.what} {d.before} → {d.after}" for d in first.differences)
-            or "nothing that is recorded"
-        )
-        console.print(
-            Text.assemble(("Shift", "bold yellow"), printable(f" on {first.created[:10]}, at {first.id}"))
-        )
+        others = "; ".join(f"{d.what} {d.before} → {d.after}" for d in first.differences) or "nothing that is recorded"
+        console.print(Text.assemble(("Shift", "bold yellow"), printable(f" on {first.created[:10]}, at {first.id}")))
         console.print(printable(f"  {', '.join(moved)}"))
         console.print(printable(f"  Also changed: {others}"), end="\n\n")
 
@@ -105,9 +96,7 @@ def history_csv(view: HistoryView) -> str:
 def _rows(view: HistoryView) -> Iterator[Row]:
     for series in view.series:
         where = (cell_name(series.cell), series.gpu_model, series.ranks)
-        shifts = {
-            (trend.name, shift.index): shift.change for trend in series.kernels for shift in trend.shifts
-        }
+        shifts = {(trend.name, shift.index): shift.change for trend in series.kernels for shift in trend.shifts}
         for index, point in enumerate(series.points):
             run = (*where, point.id, point.created, point.status, point.runs, point.in_baseline)
             run_facts = (*run, *map(point.facts.get, _FACTS))

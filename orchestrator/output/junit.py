@@ -35,9 +35,7 @@ def render(suite: str, cases: Sequence[Case]) -> str:
         if case.time_s is not None:
             element.set("time", f"{case.time_s:.6f}")
         if case.outcome != "passed":
-            ElementTree.SubElement(element, case.outcome, message=_legal(case.message)).text = _legal(
-                case.details
-            )
+            ElementTree.SubElement(element, case.outcome, message=_legal(case.message)).text = _legal(case.details)
         elif case.details:
             ElementTree.SubElement(element, "system-out").text = _legal(case.details)
     ElementTree.indent(root)

@@ -26,9 +26,7 @@ def print_schedules(console: Console, schedules: Sequence[Listed]) -> None:
 
 
 def addition(one: Listed) -> str:
-    return printable(
-        f'Scheduled {one.name} at "{one.when}" through scrontab.\nIts log is {one.log}', keep="\n"
-    )
+    return printable(f'Scheduled {one.name} at "{one.when}" through scrontab.\nIts log is {one.log}', keep="\n")
 
 
 def removal(one: Listed) -> str:

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.text import Text
 
 from orchestrator.errors import ExitCode
+from orchestrator.node_lists import node_list
 from orchestrator.output import summary_tables as tables
-from orchestrator.output.findings import node_list, print_findings
+from orchestrator.output.findings import print_findings
 from orchestrator.output.summary_tables import Listing, print_listing
 from orchestrator.records.run import RunInfo
 from orchestrator.records.summary import GpuSummary, Summary
@@ -43,9 +44,7 @@ def print_summary(console: Console, summary: Summary, top: int | None = TOP, eac
         print_findings(console, summary.findings, top and max(MOST_FINDINGS, top - TOP))
 
 
-def print_table(
-    console: Console, summary: Summary, name: str, top: int | None, each_gpu: bool = False
-) -> None:
+def print_table(console: Console, summary: Summary, name: str, top: int | None, each_gpu: bool = False) -> None:
     """One table, with nothing cut from its names."""
     if name == "findings":
         print_findings(console, summary.findings, top)
@@ -93,9 +92,7 @@ def _print_verdict(console: Console, summary: Summary) -> None:
 def _verdict(summary: Summary) -> tuple[str, str]:
     if broken := [node.host for node in summary.nodes if node.verdict == "broken"]:
         names = node_list(broken)
-        return f"{counted(len(broken), 'broken node')}" + (
-            f" ({names})" if len(names) < 40 else ""
-        ), "bold red"
+        return f"{counted(len(broken), 'broken node')}" + (f" ({names})" if len(names) < 40 else ""), "bold red"
     problems: dict[int, str] = {
         ExitCode.FAILED: "no report could be read",
         ExitCode.WORKLOAD: "the workload did not complete",

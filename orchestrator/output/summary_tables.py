@@ -147,9 +147,7 @@ def ranks(summary: Summary, top: int | None) -> Listing:
 
 
 def nodes(summary: Summary, top: int | None) -> Listing:
-    ordered = sorted(
-        summary.nodes, key=lambda node: ("broken", "unknown", "warning", "ok").index(node.verdict)
-    )
+    ordered = sorted(summary.nodes, key=lambda node: ("broken", "unknown", "warning", "ok").index(node.verdict))
     rows = [
         (
             node.host,
@@ -214,7 +212,7 @@ def _gpu_row(gpu: GpuSummary, communicates: bool) -> list[str]:
         number_ranges(gpu.ranks) or _UNKNOWN,
         f"{sum(kernel.count for kernel in gpu.kernels):,}",
     ]
-    if time := gpu.activity:
+    if gpu.kernels and (time := gpu.activity):
         row += [
             duration(time.compute_ns),
             _share(time.busy_ns, time.span_ns),

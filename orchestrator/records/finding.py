@@ -30,6 +30,10 @@ class Fix(Record, kw_only=True):
     reason: str
 
 
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda found: ("error", "warning", "info").index(found.severity))
+
+
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     """The verdict on a node that was examined and has these findings. Only its own faults count."""
     severities = {finding.severity for finding in findings if finding.blame == "node"}

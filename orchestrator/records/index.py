@@ -60,6 +60,4 @@ def find(run: str | Path) -> RunFolder:
         return runs[matches[0]]
     if matches:
         raise UsageError(f'"{name}" is the start of several run ids: {", ".join(matches[:5])}.')
-    raise UsageError(
-        f'"{name}" is not a run id or a run folder. {did_you_mean(name, ["latest", *runs][:10])}'
-    )
+    raise UsageError(f'"{name}" is not a run id or a run folder. {did_you_mean(name, ["latest", *runs][:10])}')

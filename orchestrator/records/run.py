@@ -6,9 +6,7 @@ from orchestrator.records.finding import Finding, Fix
 from orchestrator.records.store import Record, Stored
 
 Kind = Literal["run", "sweep", "audit", "merge"]
-Ending = Literal[
-    "completed", "failed", "not-started", "time-limit", "timeout", "preempted", "cancelled", "lost"
-]
+Ending = Literal["completed", "failed", "not-started", "time-limit", "timeout", "preempted", "cancelled", "lost"]
 
 
 class RunState(Stored, kw_only=True):

@@ -69,8 +69,7 @@ def read_bytes(path: Path) -> bytes:
 def check_version(path: Path, version: int) -> None:
     if version > SCHEMA_VERSION:
         raise UnreadableRecordError(
-            f"{path} has format version {version}, and this gpuprof reads up to {SCHEMA_VERSION}. "
-            "Upgrade gpuprof."
+            f"{path} has format version {version}, and this gpuprof reads up to {SCHEMA_VERSION}. Upgrade gpuprof."
         )
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+from orchestrator.environment.marked import sigterm_blocked
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.plan import Plan
 from orchestrator.records.run import Ending
@@ -57,7 +58,8 @@ class Alarm:
         return None
 
     def _slurms_reason(self) -> Ending | None:
-        return slurm_job.ending(self.job_id) if self.job_id else None
+        with sigterm_blocked():  # Slurm signals the steps one by one, and could catch scontrol in the act.
+            return slurm_job.ending(self.job_id) if self.job_id else None
 
     def _stop_time(self) -> float:
         resources = self._plan.job.resources

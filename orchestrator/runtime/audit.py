@@ -12,8 +12,8 @@ from pathlib import Path
 from orchestrator.errors import ExitCode
 from orchestrator.health import audits, peers, survey
 from orchestrator.health.catalogue import finding
+from orchestrator.node_lists import node_list
 from orchestrator.output import audit_files
-from orchestrator.output.findings import node_list
 from orchestrator.records import store
 from orchestrator.records.audit import Audit, AuditPlan, Target
 from orchestrator.records.finding import Finding, verdict_of
@@ -68,9 +68,7 @@ def gather(folder: RunFolder) -> Audit:
     scheduler.cancel(leftovers)
     audit_files.write_all(folder.path, audit)
     message = _keep(audit, Path(plan.record_dir))
-    folder.update(
-        stage="done", done=len(audit.nodes), ending="completed", exit_code=audit.exit_code, message=message
-    )
+    folder.update(stage="done", done=len(audit.nodes), ending="completed", exit_code=audit.exit_code, message=message)
     scheduler.cancel([job_id for job_id in plan.gatherers if job_id != os.environ.get("SLURM_JOB_ID")])
     return audit
 
@@ -116,14 +114,10 @@ def _report(folder: RunFolder, plan: AuditPlan, target: Target, job: JobState | 
     except store.UnreadableRecordError as error:
         return _unchecked(target.host, str(error))
     if report is None:
-        return _unchecked(
-            target.host, target.skipped or why_unreported(job, time.time() >= plan.deadline_utc_s)
-        )
+        return _unchecked(target.host, target.skipped or why_unreported(job, time.time() >= plan.deadline_utc_s))
     unproven = not plan.passive and not report.status.canary and _has(report, *_NOTHING_LAUNCHED)
     # An error that is not the node's own, such as a container that does not start, cut the checks short.
-    if report.status.verdict != "broken" and (
-        unproven or any(f.severity == "error" for f in report.findings)
-    ):
+    if report.status.verdict != "broken" and (unproven or any(f.severity == "error" for f in report.findings)):
         report.status.verdict = "unknown"
     return report
 

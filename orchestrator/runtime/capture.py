@@ -44,11 +44,7 @@ class Capture:
         ended = []
         for watch in self._watches:
             rank = watch.order.rank
-            if (
-                f"{rank}.ended" in names
-                and rank not in self._reported
-                and (code := watch.exit_code()) is not None
-            ):
+            if f"{rank}.ended" in names and rank not in self._reported and (code := watch.exit_code()) is not None:
                 self._reported.add(rank)
                 ended.append((rank, code))
                 threading.Thread(target=watch.save, daemon=True).start()

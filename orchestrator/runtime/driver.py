@@ -31,9 +31,7 @@ def drive(folder: RunFolder) -> int:
         directory.mkdir(exist_ok=True)
     folder.private.mkdir(mode=0o700, exist_ok=True)
     with suppress(OSError):  # Random, because some file systems store zeros in no room.
-        folder.reserve.write_bytes(
-            os.urandom(_RESERVE_BYTES + _RESERVE_BYTES_PER_RANK * plan.job.resources.ranks)
-        )
+        folder.reserve.write_bytes(os.urandom(_RESERVE_BYTES + _RESERVE_BYTES_PER_RANK * plan.job.resources.ranks))
     book = Logbook(plan, folder, os.environ)
     book.info.job_id = alarm.job_id
     stages = Stages(plan, folder, alarm, book)

@@ -22,7 +22,7 @@ _ABORT = re.compile(r"MPI_ABORT was invoked on rank (\d+)|application called MPI
 _KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
 
-def log_tail(path: Path, lines: int = 12) -> str:
+def log_tail(path: Path, lines: int = 20) -> str:
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
@@ -79,21 +79,15 @@ def rank_records(folder: RunFolder) -> list[RankRecord]:
 
 def workload_failure(folder: RunFolder, records: Sequence[RankRecord]) -> Finding:
     """The first rank to fail. Ranks that the launcher killed afterwards are its victims."""
-    failed = sorted(
-        (r for r in records if r.exit_code), key=lambda r: (r.exit_code in _KILLED, r.ended_ns or 0)
-    )
+    failed = sorted((r for r in records if r.exit_code), key=lambda r: (r.exit_code in _KILLED, r.ended_ns or 0))
     suspects = [*failed, *(record for record in records if record.exit_code is None)]
     aborter = _aborter([folder.launcher_log, *(folder.rank_log(record.rank) for record in suspects)])
     first = next((record for record in records if record.rank == aborter), failed[0] if failed else None)
     if first is None:
-        return finding(
-            "workload-failed", with_tail("The launcher ended before the ranks did.", folder.launcher_log)
-        )
+        return finding("workload-failed", with_tail("The launcher ended before the ranks did.", folder.launcher_log))
     how = "called MPI_Abort" if first.rank == aborter else describe_exit(first.exit_code or 0)
     others = len([record for record in failed if record is not first])
-    sentence = f"Rank {first.rank} {how}" + (
-        f", before {counted(others, 'other')} failed." if others else "."
-    )
+    sentence = f"Rank {first.rank} {how}" + (f", before {counted(others, 'other')} failed." if others else ".")
     evidence = with_tail(sentence, folder.rank_log(first.rank))
     return finding("workload-failed", evidence, host=first.host, ranks=[first.rank])
 

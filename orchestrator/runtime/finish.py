@@ -88,11 +88,7 @@ def _apply_retention(folder: RunFolder, plan: Plan, summary: Summary) -> None:
     if keep == "always" or (keep == "on-problem" and summary.exit_code):
         return
     for rank in summary.ranks:
-        if (
-            rank.rank is not None
-            and rank.state in ("profiled", "partial")
-            and folder.digest(rank.rank).exists()
-        ):
+        if rank.rank is not None and rank.state in ("profiled", "partial") and folder.digest(rank.rank).exists():
             folder.report(rank.rank).unlink(missing_ok=True)
             folder.stream(rank.rank).unlink(missing_ok=True)
             rank.report = None

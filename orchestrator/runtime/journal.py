@@ -45,16 +45,12 @@ class Logbook:
         ranks = range(job.resources.ranks)
         self._journal = Journal(
             info=self.info,
-            ranks=[
-                ExpectedRank(rank=rank, chosen=job.profile.chooses(rank, rank % per_node)) for rank in ranks
-            ],
+            ranks=[ExpectedRank(rank=rank, chosen=job.profile.chooses(rank, rank % per_node)) for rank in ranks],
             expects_kernels=job.resources.gpus > 0,
             has_capture_range=job.profile.capture != "all" or value_of(users, "--capture-range") is not None,
             group_by=job.output.group_by,
         )
-        self.add(
-            finding("nodes-avoided", f"{host} was left out: {why}") for host, why in plan.excluded.items()
-        )
+        self.add(finding("nodes-avoided", f"{host} was left out: {why}") for host, why in plan.excluded.items())
 
     def place(self, hosts: Sequence[str]) -> None:
         """Record each rank's host."""

@@ -46,9 +46,7 @@ class Launcher:
 
     def start_ranks(self, plugin: str | None) -> subprocess.Popen[bytes]:
         env = dict(self._env)
-        if (
-            self._allocation.uses_srun
-        ):  # The wrappers put the modules' libraries back, for the workload alone.
+        if self._allocation.uses_srun:  # The wrappers put the modules' libraries back, for the workload alone.
             env = {name: value for name, value in env.items() if name not in _LINKER_VARIABLES}
             env |= {name: os.environ[name] for name in _LINKER_VARIABLES if name in os.environ}
         return self._start(rank_command(self._plan, self._folder), plugin, env, self._folder.launcher_log)
@@ -69,9 +67,7 @@ class Launcher:
                 return self._without_mpi(answers, f"mpi4py cannot load an MPI library here: {problem}")
             split = split or next(iter(answers), None)
         if split:
-            evidence = (
-                f"{job.resources.ranks} ranks were started, but {split.vendor} sees a world of {split.size}."
-            )
+            evidence = f"{job.resources.ranks} ranks were started, but {split.vendor} sees a world of {split.size}."
             return World(findings=[finding("mpi-world-mismatch", evidence)])
         words = self._words()
         problem = f"mpi4py did not start under the launcher: {words}" if job.health.mpi_check else None
@@ -79,9 +75,7 @@ class Launcher:
 
     def _without_mpi(self, answers: Sequence[Answer], problem: str | None) -> World:
         if not (seats := self._complete(answers)):
-            evidence = (
-                f"The launcher did not start {self._plan.job.resources.ranks} distinct ranks: {self._words()}"
-            )
+            evidence = f"The launcher did not start {self._plan.job.resources.ranks} distinct ranks: {self._words()}"
             return World(findings=[finding("launch-failed", evidence)])
         return World(seats, findings=[finding("mpi-unproven", problem)] if problem else [])
 

@@ -58,7 +58,7 @@ def _through_mpi(folder: RunFolder, plan: MergePlan) -> None:
             return
         hosts, told = Counter[str](), 0.0
         work = partial(_digest, replace(plan, files=[]))  # The plan travels with every report.
-        for host in executor.map(work, _largest_first(plan), unordered=True):
+        for host in executor.map(work, _largest_first(plan), unordered=True):  # type: ignore[attr-defined]
             hosts[host] += 1
             if time.monotonic() - told > _PROGRESS_EVERY_S:
                 told = time.monotonic()

@@ -88,9 +88,7 @@ def findings_of(diff: Diff, job: Job) -> list[Finding]:
         return diff.findings
     fix = f'See "gpuprof history {printable(job.name)}". With "gate: true" in the spec, this fails the run.'
     notes = [
-        replace(
-            found, severity="info", evidence=f"Against earlier runs of this spec, {found.evidence}", fix=fix
-        )
+        replace(found, severity="info", evidence=f"Against earlier runs of this spec, {found.evidence}", fix=fix)
         for found in diff.findings
         if found.code in ("regression", "node-slower")
     ]
@@ -114,8 +112,7 @@ def publish(
     happened: dict[notify.Event, bool] = {
         "regression": any(found.code == "regression" for diff in diffs for found in diff.findings),
         "node": bool(newly_broken),
-        "failed": exit_code in (ExitCode.FAILED, ExitCode.WORKLOAD)
-        or (exit_code == ExitCode.UNHEALTHY and not broken),
+        "failed": exit_code in (ExitCode.FAILED, ExitCode.WORKLOAD) or (exit_code == ExitCode.UNHEALTHY and not broken),
     }
     errors = [found for found in findings if found.severity == "error"]
     news = notify.News(

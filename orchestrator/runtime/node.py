@@ -170,9 +170,7 @@ class Node:
             return
         recording = session.session(nsys.command(), tmp, *split)
         env = nsys.environment(self._env, tmp) | {marked.MARK: f"{self._mark}/trial/"}
-        order = Order(
-            rank=0, cwd="/", env=changes(os.environ, env), program=["true"], session=recording, marks=""
-        )
+        order = Order(rank=0, cwd="/", env=changes(os.environ, env), program=["true"], session=recording, marks="")
         if start_collector(order, tmp / "log"):
             self._trial = order
             store.write(order_path(self._folder, f"trial-{socket.gethostname()}"), order)
@@ -204,15 +202,11 @@ class Node:
             separate=self._separate,
             counters_usable=self._outcome.counters_usable,
         )
-        self.capture.arm(
-            orders.all([rank for rank, name in enumerate(arrangement.hostnames) if name == hostname])
-        )
+        self.capture.arm(orders.all([rank for rank, name in enumerate(arrangement.hostnames) if name == hostname]))
 
     def _end(self) -> None:
         self.capture.end()
-        if self._owes_after_hook.acquire(blocking=False) and (
-            problem := self._hook(self._plan.site.hooks.after)
-        ):
+        if self._owes_after_hook.acquire(blocking=False) and (problem := self._hook(self._plan.site.hooks.after)):
             print(f"{self._host}: the after hook {problem}", file=sys.stderr)
 
     def _digest(self, others: Sequence[int]) -> None:

@@ -54,11 +54,7 @@ def _run_command(news: News, command: list[str], cwd: str) -> str | None:
     result = process.run(command, timeout_s=TIMEOUT_S, env=env, cwd=cwd, stdin=text)
     if result.timed_out:
         return f"The notification command did not end in {TIMEOUT_S} s."
-    return (
-        None
-        if result.ok
-        else f"The notification command exited {result.exit_code}. {result.output[-300:]}".strip()
-    )
+    return None if result.ok else f"The notification command exited {result.exit_code}. {result.output[-300:]}".strip()
 
 
 def _mail(news: News, address: str, site: Site, resources: Resources) -> str | None:

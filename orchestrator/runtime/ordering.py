@@ -87,9 +87,7 @@ class Orders:
             device = devices[slot] if slot < len(devices) and devices[slot].isdigit() else str(slot)
             extra.append(nsys_options.metrics_option(self.nsys, self.env, device))
         options = nsys_options.profile_options(self.nsys, self.env, job.trace, job.profile, extra)
-        program = (
-            self.nsys.command() if self.nsys else [*self.plan.site.container, self.plan.site.nsys or "nsys"]
-        )
+        program = self.nsys.command() if self.nsys else [*self.plan.site.container, self.plan.site.nsys or "nsys"]
         split = nsys_options.split_for_collector(self.nsys, self.env, options) if self.separate else None
         return session(program, tmp, *(split or (None, options)))
 
@@ -135,9 +133,7 @@ class Orders:
 def _slots(plan: Plan, local_rank: int) -> list[int]:
     resources = plan.job.resources
     share = max(1, resources.gpus // resources.ranks_per_node)
-    return (
-        [(local_rank * share + offset) % resources.gpus for offset in range(share)] if resources.gpus else []
-    )
+    return [(local_rank * share + offset) % resources.gpus for offset in range(share)] if resources.gpus else []
 
 
 def binds_gpus(plan: Plan) -> bool:
@@ -170,9 +166,7 @@ def fixes(plan: Plan, arrangement: Arrangement) -> list[Fix]:
     ]
     if binds_gpus(plan):
         change = "CUDA_VISIBLE_DEVICES by local rank, where the launcher has not bound GPUs"
-        found.append(
-            Fix(name="gpu-by-local-rank", change=change, reason="otherwise every rank may use GPU 0")
-        )
+        found.append(Fix(name="gpu-by-local-rank", change=change, reason="otherwise every rank may use GPU 0"))
     if arrangement.mpi_impl and not (plan.job.profile.mpi_impl or plan.site.mpi_impl):
         reason = "nsys guesses, and the program fails if it guesses wrong"
         found.append(Fix(name="mpi-impl", change=f"--mpi-impl={arrangement.mpi_impl}", reason=reason))

@@ -198,9 +198,7 @@ class Stages:
             if reason or now > timeout:
                 return reason or "timeout"
             for code in set(codes.values()) - {0}:
-                give_up = min(
-                    give_up, now + (_AFTER_AN_ERROR_S if code in _EARLY_EXIT_CODES else _AFTER_A_CRASH_S)
-                )
+                give_up = min(give_up, now + (_AFTER_AN_ERROR_S if code in _EARLY_EXIT_CODES else _AFTER_A_CRASH_S))
             if not is_running():
                 give_up = min(give_up, now + _LAST_WORDS_S)
             if now > give_up:
@@ -228,16 +226,12 @@ class Stages:
 
     def _import_elsewhere(self, records: Sequence[RankRecord]) -> None:
         """A stream that its own node could not import goes to a sound node with the same nsys."""
-        version = {
-            host: r.status.inventory and r.status.inventory.nsys_version for host, r in self._reports.items()
-        }
+        version = {host: r.status.inventory and r.status.inventory.nsys_version for host, r in self._reports.items()}
         sound = [host for host in self._reports if host not in {*self.broken_nodes(), *self._crew.lost()}]
         errands: dict[str, list[int]] = {}
         for record in records:
             if self._folder.stream(record.rank).exists() and not self._folder.digest(record.rank).exists():
-                helpers = [
-                    host for host in sound if host != record.host and version[host] == version[record.host]
-                ]
+                helpers = [host for host in sound if host != record.host and version[host] == version[record.host]]
                 if helpers:
                     errands.setdefault(helpers[record.rank % len(helpers)], []).append(record.rank)
         commands = [Command(task="digest", host=host, ranks=ranks) for host, ranks in errands.items()]

@@ -71,6 +71,4 @@ def submit(
     name = scheduler_name(plan)
     job_id = scheduler_named(name).submit(request(plan, folder, env, options))
     job_ids = [*(earlier.job_ids if earlier else []), job_id]
-    store.write(
-        folder.submission, Submission(scheduler="local" if name == "local" else "slurm", job_ids=job_ids)
-    )
+    store.write(folder.submission, Submission(scheduler="local" if name == "local" else "slurm", job_ids=job_ids))

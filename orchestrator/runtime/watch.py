@@ -27,9 +27,7 @@ def start_collector(order: Order, log: Path) -> bool:
     """Start the separate collector as a child of this step, where the end of the ranks' step cannot reach it."""
     assert order.session
     with marked.sigterm_blocked():
-        result = process.run(
-            order.session.start, timeout_s=ANSWER_TIMEOUT_S, env=order.environment(os.environ)
-        )
+        result = process.run(order.session.start, timeout_s=ANSWER_TIMEOUT_S, env=order.environment(os.environ))
     saving.append_log(log, result.output)
     return result.ok
 
@@ -69,11 +67,7 @@ class Watch:
 
     def exit_code(self) -> int | None:
         """How the program ended by itself, if it has."""
-        if (
-            self._record.exit_code is None
-            and not self._record.interrupted
-            and (end := self._marks.read("ended"))
-        ):
+        if self._record.exit_code is None and not self._record.interrupted and (end := self._marks.read("ended")):
             self._record.exit_code, self._record.ended_ns = end.number, end.time_ns
         return self._record.exit_code
 
@@ -98,9 +92,7 @@ class Watch:
                 else:
                     self._await_wrapper()
                 if problem := saving.deliver(session, self._folder, self.order.rank):
-                    self._note(
-                        "report-not-saved", f"Cannot write to {self._folder.reports}: {os.strerror(problem)}."
-                    )
+                    self._note("report-not-saved", f"Cannot write to {self._folder.reports}: {os.strerror(problem)}.")
             self.write_record()
             if self._pipe is not None:
                 os.write(self._pipe, b"\n")

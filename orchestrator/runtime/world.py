@@ -95,16 +95,12 @@ def _through_mpi(directory: Path, question: Question) -> Answer | None:
         seat.clock_offset_ns = _clock_offset_ns(nodes)
     if (gathered := world.gather(msgspec.json.encode(seat))) is None:
         return None
-    return Answer(
-        seats=[msgspec.json.decode(each, type=Seat) for each in gathered], size=world.size, vendor=vendor
-    )
+    return Answer(seats=[msgspec.json.decode(each, type=Seat) for each in gathered], size=world.size, vendor=vendor)
 
 
 def main(directory: Path, means: str) -> None:
     question = store.read(directory / "question", Question)
-    answer = (
-        _through_mpi(directory, question) if means == "mpi" else Answer(seats=[_seat(directory, question)])
-    )
+    answer = _through_mpi(directory, question) if means == "mpi" else Answer(seats=[_seat(directory, question)])
     if answer:
         store.write(directory / f"{launcher_rank(os.environ)}.answer", answer)
 

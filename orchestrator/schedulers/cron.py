@@ -62,9 +62,7 @@ def entry(table: str, name: str) -> list[str]:
 
 def with_entry(table: str, name: str, lines: list[str]) -> str:
     """The table with this entry replaced, added or, given no lines, removed."""
-    block = (
-        "".join(f"{line}\n" for line in (_mark("begin", name), *lines, _mark("end", name))) if lines else ""
-    )
+    block = "".join(f"{line}\n" for line in (_mark("begin", name), *lines, _mark("end", name))) if lines else ""
     if match := _block(name).search(table):
         return table[: match.start()] + block + table[match.end() :]
     if _mark("begin", name) in table.splitlines():

@@ -64,9 +64,7 @@ def _state(name: str, reason: str) -> JobState:
 def _accounted(jobs: str) -> dict[str, JobState]:
     """How forgotten jobs ended, where there is accounting. It lags, so it is never trusted to say "running"."""
     with suppress(SlurmError):
-        listed = rows(
-            ask(["sacct", "--noheader", "--parsable2", "--allocations", jobs, "--format=JobID,State"])
-        )
+        listed = rows(ask(["sacct", "--noheader", "--parsable2", "--allocations", jobs, "--format=JobID,State"]))
         names = {job_id: state.partition(" ")[0] for job_id, state in listed}
         return {job_id: JobState("ended", name) for job_id, name in names.items() if name in _ENDED}
     return {}

@@ -4,9 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
-from orchestrator.errors import UsageError
+from orchestrator.node_lists import expand
 from orchestrator.schedulers.slurm_commands import SlurmError, ask, rows
 
 _TAKES_JOBS = ("idle", "mixed", "allocated", "completing", "planned", "reserved", "powering_up")
@@ -31,14 +29,6 @@ class Node:
         silent = " and not responding" if "*" in self.state else ""
         reason = "" if self.reason in ("", "none", "Not responding") else f": {self.reason}"
         return f"It is {state}{silent}{reason}."
-
-
-def expand(node_list: str) -> list[str]:
-    try:
-        nodes = NodeSet(node_list, resolver=RESOLVER_NOGROUP)
-    except NodeSetException as error:
-        raise UsageError(f'"{node_list}" is not a list of nodes such as n[1-4],n7: {error}.') from None
-    return list(nodes)
 
 
 def listed() -> list[Node]:

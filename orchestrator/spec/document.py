@@ -52,9 +52,7 @@ def parse(source: str, origin: str) -> Data:
         raise UsageError(_describe(error, source, origin)) from error
     except yaml.reader.ReaderError as error:
         line = source.count("\n", 0, error.position) + 1
-        raise UsageError(
-            f"{origin}:{line}: YAML does not allow the character {error.character:#x}."
-        ) from error
+        raise UsageError(f"{origin}:{line}: YAML does not allow the character {error.character:#x}.") from error
     if len(roots) > 1:
         raise UsageError(f"{origin}:{roots[1].start_mark.line + 1}: a file holds one YAML document only.")
     return _Converter(origin).convert(roots[0], depth=0) if roots else ""

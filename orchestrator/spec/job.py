@@ -22,6 +22,7 @@ from orchestrator.spec.values import (
     WallTime,
     Words,
 )
+from orchestrator.text import parse_ranges
 
 MAX_RANKS = 65_536
 FIX_NAMES = (
@@ -59,15 +60,9 @@ def _rank_selection(value: object) -> str:
     text = re.sub(r"\s*([-,])\s*", r"\1", text.strip().lower()).replace("_", "-").replace(" ", ",")
     if text in ("all", "none", "one-per-node"):
         return text
-    if not re.fullmatch(r"\d{1,9}(-\d{1,9})?(,\d{1,9}(-\d{1,9})?)*", text):
+    if not parse_ranges(text):
         raise ValueError(f'"{value}" is not a choice of ranks. Write all, none, one-per-node or "0,4-7"')
-    if any(first > last for first, last in _spans(text)):
-        raise ValueError(f'"{value}" has a range that runs backwards')
     return text
-
-
-def _spans(selection: str) -> list[tuple[int, int]]:
-    return [(int(first), int(last or first)) for first, last in re.findall(r"(\d+)(?:-(\d+))?", selection)]
 
 
 class Workload(Section):
@@ -176,9 +171,7 @@ class Resources(Placement):
     def rewrite(cls, values: dict[str, Any]) -> dict[str, Any]:
         if "ranks" in values:
             ranks, nodes = _whole(values, "ranks"), _whole(values, "nodes")
-            if ranks % nodes or (
-                "ranks_per_node" in values and _whole(values, "ranks_per_node") * nodes != ranks
-            ):
+            if ranks % nodes or ("ranks_per_node" in values and _whole(values, "ranks_per_node") * nodes != ranks):
                 raise ValueError(f"{ranks} ranks are not {nodes} times the ranks on each node")
             values["ranks_per_node"] = ranks // nodes
         if "gpus_per_rank" in values:
@@ -249,15 +242,13 @@ class Profile(Section):
             raise ValueError('"capture: nvtx" and "nvtx_range" go together')
         for word in self.nsys_args:
             if re.match(r"-o|--output(=|$)|--session", word):
-                raise ValueError(
-                    f"gpuprof names each rank's report and session; remove {word} from nsys_args"
-                )
+                raise ValueError(f"gpuprof names each rank's report and session; remove {word} from nsys_args")
         return self
 
     def chooses(self, rank: int, local_rank: int) -> bool:
         if self.ranks == "one-per-node":
             return local_rank == 0
-        return self.ranks == "all" or any(first <= rank <= last for first, last in _spans(self.ranks))
+        return self.ranks == "all" or any(rank in span for span in parse_ranges(self.ranks))
 
 
 class Health(Section):
@@ -319,11 +310,9 @@ class Job(Nightly, _Core):
 
     @model_validator(mode="after")
     def _chooses_existing_ranks(self) -> Self:
-        highest = max((last for _, last in _spans(self.profile.ranks)), default=0)
+        highest = max((span[-1] for span in parse_ranges(self.profile.ranks)), default=0)
         if highest >= self.resources.ranks and not self.matrix:
-            raise ValueError(
-                f"profile.ranks names rank {highest}, but the last rank is {self.resources.ranks - 1}"
-            )
+            raise ValueError(f"profile.ranks names rank {highest}, but the last rank is {self.resources.ranks - 1}")
         return self
 
     def allows(self, fix: str) -> bool:

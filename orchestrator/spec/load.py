@@ -25,9 +25,7 @@ def load_job(path: Path, settings: Iterable[str] = ()) -> Job:
             raise UsageError(f'--set takes KEY=VALUE, such as resources.nodes=4, not "{setting}".')
         where = f"--set {key}"
         is_list = value.startswith(("[", "{")) and not key.startswith("env.")
-        data = overlay(
-            Job, data, _nested(key, parse(value, where) if is_list else text_at(value, where), where)
-        )
+        data = overlay(Job, data, _nested(key, parse(value, where) if is_list else text_at(value, where), where))
     job = validate(Job, data, str(path))
     workdir = (path.absolute().parent / expand_path(job.workload.workdir, os.environ)).resolve()
     workload = job.workload.model_copy(update={"workdir": str(workdir)})
@@ -58,9 +56,7 @@ def site_folders() -> list[Path]:
 
 def site_files(skip: Iterable[Path] = ()) -> dict[str, Path]:
     files = (
-        path
-        for folder in reversed(site_folders())
-        for path in sorted([*folder.glob("*.yml"), *folder.glob("*.yaml")])
+        path for folder in reversed(site_folders()) for path in sorted([*folder.glob("*.yml"), *folder.glob("*.yaml")])
     )
     skipped = set(skip)
     return {path.stem: path for path in files if path.resolve() not in skipped}

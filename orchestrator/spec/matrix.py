@@ -40,9 +40,7 @@ def _cell(job: Job, chosen: dict[str, Any]) -> Cell:
     where = next(map(_where, chosen.values()), "matrix")
     try:
         varied = with_values(job, settings, where)
-        data = varied.model_dump(
-            mode="json", exclude_unset=True, exclude={"matrix", "repeats", "warmup", "sweep"}
-        )
+        data = varied.model_dump(mode="json", exclude_unset=True, exclude={"matrix", "repeats", "warmup", "sweep"})
         single = validate(Job, data, where)
     except UsageError as error:
         described = ", ".join(f"{axis}={text}" for axis, text in values.items())
@@ -70,9 +68,7 @@ def _distinct(axis: str, values: list[Any]) -> list[Any]:
     texts = list(map(_as_text, values))
     for index, text in enumerate(texts):
         if text in texts[:index]:
-            raise UsageError(
-                f'{_where(values[index])}: the matrix has "{text}" twice for {axis}; remove one.'
-            )
+            raise UsageError(f'{_where(values[index])}: the matrix has "{text}" twice for {axis}; remove one.')
     return values
 
 

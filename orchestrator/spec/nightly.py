@@ -33,9 +33,7 @@ def _axes(matrix: object) -> object:
         if values in ([], "", None):
             raise ValueError(f'"{key}" has no values')
         if isinstance(values, dict):
-            raise ValueError(
-                f'"{key}" needs a list. Join the parts of a key with dots, as in resources.nodes'
-            )
+            raise ValueError(f'"{key}" needs a list. Join the parts of a key with dots, as in resources.nodes')
     return {key: values if isinstance(values, list) else [values] for key, values in matrix.items()}
 
 
@@ -47,9 +45,7 @@ def _within_limits(matrix: dict[str, list[Any]]) -> dict[str, list[Any]]:
     return matrix
 
 
-Percentage = Annotated[
-    float, BeforeValidator(parse_percentage), WithJsonSchema({"type": ["string", "number"]})
-]
+Percentage = Annotated[float, BeforeValidator(parse_percentage), WithJsonSchema({"type": ["string", "number"]})]
 Matrix = Annotated[
     dict[str, list[Any]],
     BeforeValidator(_axes),
@@ -127,9 +123,7 @@ class Nightly(Section):
     def _has_few_enough_runs(self) -> Self:
         runs = math.prod(map(len, self.matrix.values())) * self.runs_per_cell
         if runs > MAX_RUNS:
-            raise ValueError(
-                f"matrix, repeats and warmup make {runs:,} runs, above the limit of {MAX_RUNS:,}"
-            )
+            raise ValueError(f"matrix, repeats and warmup make {runs:,} runs, above the limit of {MAX_RUNS:,}")
         return self
 
     @property

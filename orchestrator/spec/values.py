@@ -169,9 +169,7 @@ def _flag_words(value: object) -> object:
     return [
         word
         for item in value
-        for word in (
-            item.split(None, 1) if isinstance(item, str) and re.match(r"-[\w-]+\s", item) else [item]
-        )
+        for word in (item.split(None, 1) if isinstance(item, str) and re.match(r"-[\w-]+\s", item) else [item])
     ]
 
 
@@ -198,9 +196,7 @@ Variables = Annotated[
     WithJsonSchema({"type": ["object", "array"], "additionalProperties": _SCALAR}),
 ]
 SearchPaths = Annotated[dict[str, Lines], AfterValidator(_variable_names)]
-NodeList = Annotated[
-    Line, BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list) else v), _ONE_OR_LIST
-]
+NodeList = Annotated[Line, BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list) else v), _ONE_OR_LIST]
 WallTime = Annotated[float, BeforeValidator(lambda value: parse_time(value, 60)), _AS_TIME, _TIME]
 """In seconds. A bare number means minutes, as in Slurm."""
 Seconds = Annotated[float, BeforeValidator(lambda value: parse_time(value, 1)), _AS_TIME, _TIME]

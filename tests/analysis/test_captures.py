@@ -31,9 +31,7 @@ def recorded():
     """A function that gives the summary of the captures whose paths start with some text."""
     loaded = load_all(find_inputs([CAPTURES / "*" / "*.nsys-rep"]), cache=None, nsys=str(tools.nsys()))
     names = [one.path.relative_to(CAPTURES.resolve()).as_posix() for one in loaded]
-    return lambda start: summarise(
-        [one for one, name in zip(loaded, names, strict=True) if name.startswith(start)]
-    )
+    return lambda start: summarise([one for one, name in zip(loaded, names, strict=True) if name.startswith(start)])
 
 
 def launches(summary):
@@ -89,16 +87,10 @@ def test_memory_api_nvtx_and_mpi_agree_with_nsys(nsys, name):
     *memory, api, nvtx, inside, mpi = nsys_stats(source, *wanted, "mpi_event_sum")
     summary = merge_paths([source])
 
-    assert {call.name: own_times(call) for call in summary.api} == {
-        r["Name"]: times(r, "Num Calls") for r in api
-    }
-    assert {call.name: own_times(call) for call in summary.mpi} == {
-        r["Name"]: times(r, "Instances") for r in mpi
-    }
+    assert {call.name: own_times(call) for call in summary.api} == {r["Name"]: times(r, "Num Calls") for r in api}
+    assert {call.name: own_times(call) for call in summary.mpi} == {r["Name"]: times(r, "Instances") for r in mpi}
     ranges = {f"{entry.domain or ''}:{entry.name}": entry for entry in summary.nvtx}
-    assert {name: own_times(r) for name, r in ranges.items()} == {
-        r["Range"]: times(r, "Instances") for r in nvtx
-    }
+    assert {name: own_times(r) for name, r in ranges.items()} == {r["Range"]: times(r, "Instances") for r in nvtx}
     counts, totals = Counter(), Counter()
     for row in filter(lambda row: row["NVTX Range"], inside):
         counts[row["NVTX Range"]] += int(row["Kern Inst"])
@@ -216,6 +208,16 @@ def test_repeats_merge_without_a_straggler_and_show_the_slowdown(recorded):
     assert after.kernels[0].median_ns / before.kernels[0].median_ns == pytest.approx(1.1, abs=0.03)
 
 
+def test_importing_leaves_a_stream_as_it_was(tmp_path, monkeypatch):
+    original = CAPTURES / "raw" / "nsys-2024.1.qdstrm"
+    stream = tmp_path / original.name
+    stream.write_bytes(original.read_bytes())
+    monkeypatch.setenv("GPUPROF_NSYS", str(tools.nsys("2024.1")))
+
+    assert merge_paths([stream]).ranks[0].kernel_count == 200
+    assert stream.read_bytes() == original.read_bytes()
+
+
 def test_a_stream_needs_the_importer_of_its_own_version(nsys, monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     without = merge_paths([CAPTURES / "raw"])
@@ -235,9 +237,7 @@ def test_each_version_of_nsys_exports_a_report_of_the_oldest(version, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["digest"]
 
 
-@pytest.mark.parametrize(
-    "name", ["straggler/rank3", "broken-node/rank2", "single/pytorch", "single/graph-level"]
-)
+@pytest.mark.parametrize("name", ["straggler/rank3", "broken-node/rank2", "single/pytorch", "single/graph-level"])
 def test_arrow_and_sqlite_exports_give_the_same_digest(name, tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.nsys.tables.CHUNK_ROWS", 101)
     for kind in ("sqlite", "arrowdir"):
@@ -269,9 +269,7 @@ def test_two_gpus_in_one_file_are_told_apart_without_a_gpu_table(name, counts):
     summary = merge_paths([public(name)])
     assert [(gpu.uuid, launches(gpu)) for gpu in summary.gpus] == [(None, count) for count in counts]
     assert [kernel.label for kernel in summary.kernels if kernel.communication] == ["ncclDevKernel_SendRecv"]
-    assert all(
-        0 < gpu.activity.exposed_communication_ns <= gpu.activity.communication_ns for gpu in summary.gpus
-    )
+    assert all(0 < gpu.activity.exposed_communication_ns <= gpu.activity.communication_ns for gpu in summary.gpus)
     assert problems(summary) == []
 
 

@@ -82,9 +82,7 @@ def test_one_run_on_each_side_comes_with_a_warning():
 
 @pytest.mark.parametrize("state", ["partial", "missing"])
 def test_incomplete_data_never_passes_as_faster(state):
-    diff = diff_of(
-        runs(hosts=FOUR), runs(times={"stencil": 9_000, "scale": 5_000}, hosts=FOUR, states={2: state})
-    )
+    diff = diff_of(runs(hosts=FOUR), runs(times={"stencil": 9_000, "scale": 5_000}, hosts=FOUR, states={2: state}))
     assert set(verdicts(diff).values()) == {"same"}
     assert (diff.outcome, diff.exit_code) == ("incomplete", 4)
     assert f"data is {state} for rank 2" in diff.findings[0].evidence

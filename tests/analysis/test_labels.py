@@ -155,9 +155,7 @@ FRAGMENTS = [
 ]
 
 
-@given(
-    st.sets(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=2), max_size=12).map("".join), max_size=30)
-)
+@given(st.sets(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=2), max_size=12).map("".join), max_size=30))
 def test_any_names_get_short_distinct_labels_whatever_their_order(names):
     labels = label_all(sorted(names))
     assert len(set(labels.values())) == len(names)

@@ -34,17 +34,11 @@ class Run:
             fields = {"exit_code": 0, "profiled": chosen} | record
             store.write(self.folder.rank_record(rank), RankRecord(rank=rank, host=host, **fields))
             status = NodeStatus(host=host, verdict=verdict_of(faults), canary=canary)
-            store.write(
-                self.folder.node_report(host), NodeReport(status=status, findings=[*faults], fixes=[*fixes])
-            )
+            store.write(self.folder.node_report(host), NodeReport(status=status, findings=[*faults], fixes=[*fixes]))
         if isinstance(content, Export):
-            write_digest(
-                self.folder.digest(rank), digest_export(content.write(self.folder.path / "export.sqlite"))
-            )
+            write_digest(self.folder.digest(rank), digest_export(content.write(self.folder.path / "export.sqlite")))
         elif content:
-            shutil.copyfile(
-                CAPTURES / content, self.folder.report(rank).with_suffix((CAPTURES / content).suffix)
-            )
+            shutil.copyfile(CAPTURES / content, self.folder.report(rank).with_suffix((CAPTURES / content).suffix))
         return self
 
     def summary(self, ending="completed", expects_kernels=True, **journal):
@@ -104,9 +98,7 @@ def test_a_cpu_run_needs_no_kernels(run):
         ("broken-node/rank2", PASSED, "kernels-not-traced", "unknown", "ok"),
     ],
 )
-def test_the_canary_settles_the_blame_for_a_rank_without_kernels(
-    nsys, run, capture, canary, code, blame, verdict
-):
+def test_the_canary_settles_the_blame_for_a_rank_without_kernels(nsys, run, capture, canary, code, blame, verdict):
     summary = run.rank(f"{capture}.nsys-rep", canary=canary).summary()
     assert (findings(summary), verdicts(summary), summary.exit_code) == ([(code, blame, [0])], [verdict], 4)
 
@@ -125,9 +117,7 @@ def test_a_time_limit_keeps_the_kernels_so_far_and_marks_them_partial(run):
 
 
 def test_a_rank_left_unprofiled_on_a_broken_node_is_missing(run):
-    summary = (
-        run.rank(working()).rank(profiled=False, faults=[finding("nsys-missing", "There is none.")]).summary()
-    )
+    summary = run.rank(working()).rank(profiled=False, faults=[finding("nsys-missing", "There is none.")]).summary()
     assert findings(summary) == [("nsys-missing", "node", []), ("report-missing", "node", [1])]
     assert (states(summary), verdicts(summary), summary.exit_code) == (
         ["profiled", "missing"],
@@ -148,9 +138,7 @@ def test_a_capture_range_that_was_never_reached_is_the_jobs_fault(run):
 
 def test_leftovers_of_a_killed_job_are_imported_and_damage_costs_only_its_rank(nsys, run, monkeypatch):
     monkeypatch.setenv("PATH", str(tools.nsys("2024.1").parent), prepend=":")
-    run.rank("raw/nsys-2024.1.qdstrm").rank("single/range.nsys-rep").rank("single/range.nsys-rep").rank(
-        recorded=False
-    )
+    run.rank("raw/nsys-2024.1.qdstrm").rank("single/range.nsys-rep").rank("single/range.nsys-rep").rank(recorded=False)
     run.rank("raw/nsys-2024.1.qdstrm")
     folder = run.folder
     folder.digest(1).write_bytes(b"half a digest")

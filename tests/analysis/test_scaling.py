@@ -20,9 +20,7 @@ def cell(nodes, module, wall_s, **more):
     )
 
 
-@pytest.mark.parametrize(
-    ("scaling", "expected"), [("strong", [1, 0.8, None, 1, 0.5]), ("weak", [1, 3.2, None, 1, 1])]
-)
+@pytest.mark.parametrize(("scaling", "expected"), [("strong", [1, 0.8, None, 1, 0.5]), ("weak", [1, 3.2, None, 1, 1])])
 def test_efficiency_is_against_the_smallest_like_cell_that_worked(scaling, expected):
     cells = [cell(1, "a", 8.0), cell(4, "a", 2.5), cell(1, "b", None), cell(2, "b", 3.0), cell(4, "b", 3.0)]
     add_efficiency(cells, scaling)

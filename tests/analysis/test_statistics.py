@@ -46,9 +46,7 @@ def assert_exact(kernels, launches):
         assert kernel.median_ns == statistics.median(own)
         assert kernel.mean_ns == pytest.approx(statistics.mean(own), rel=1e-12)
         assert kernel.p95_ns == pytest.approx(np.percentile(own, 95), rel=1e-12)
-        assert kernel.std_ns == pytest.approx(
-            statistics.stdev(own) if len(own) > 1 else 0, rel=1e-9, abs=1e-3
-        )
+        assert kernel.std_ns == pytest.approx(statistics.stdev(own) if len(own) > 1 else 0, rel=1e-9, abs=1e-3)
 
 
 @given(st.lists(st.lists(st.integers(-9, 9), max_size=12), max_size=8))
@@ -109,9 +107,7 @@ def test_overlapping_work_counts_once(computing, communicating, copying):
     use = summary.ranks[0].utilisation
     first = use.start_utc_ns - export.start_utc_ns
     slices = [range(first + i * use.slice_ns, first + (i + 1) * use.slice_ns) for i in range(len(use.busy))]
-    assert use.busy == pytest.approx(
-        [len(busy.intersection(piece)) / len(piece) for piece in slices], abs=1e-3
-    )
+    assert use.busy == pytest.approx([len(busy.intersection(piece)) / len(piece) for piece in slices], abs=1e-3)
 
 
 @settings(max_examples=30)
@@ -148,9 +144,7 @@ def test_the_histogram_puts_each_launch_between_its_edges():
 def test_ranks_on_one_gpu_add_up_within_the_time_that_they_cover():
     first, second = Export(0, uuid="same"), Export(1, uuid="same")
     second.start_utc_ns += 50
-    (gpu,) = merged(
-        first.kernel("k", 0, 10).kernel("k", 90, 10), second.kernel("k", 10, 10).kernel("k", 90, 10)
-    ).gpus
+    (gpu,) = merged(first.kernel("k", 0, 10).kernel("k", 90, 10), second.kernel("k", 10, 10).kernel("k", 90, 10)).gpus
     assert (gpu.ranks, gpu.activity.span_ns, gpu.activity.busy_ns) == ([0, 1], 150, 40)
 
 

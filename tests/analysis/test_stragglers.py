@@ -63,9 +63,7 @@ def test_gpus_are_compared_only_within_their_model(found):
 
 def test_small_differences_partial_traces_and_stolen_time_slices_make_no_straggler(found):
     assert found("straggler", worker(0), worker(1), worker(2, solve=11 * MS // 10)) == []
-    crashed = [
-        worker(rank, steps=2).remark("Not all CUDA events might have been collected.") for rank in (0, 1)
-    ]
+    crashed = [worker(rank, steps=2).remark("Not all CUDA events might have been collected.") for rank in (0, 1)]
     assert found("straggler", *crashed, worker(2)) == []
     unlucky = Export(1, uuid="one").kernels("solve", [MS] * 9 + [9 * MS], 100).kernels("pack", [MS // 4] * 10)
     assert found("straggler", worker(0, uuid="one"), unlucky) == []
@@ -81,9 +79,7 @@ def test_ranks_that_are_slow_because_only_they_share_a_gpu_are_told_so(found):
 
 
 def test_many_stragglers_are_all_listed_and_the_worst_explained(found):
-    stragglers = found(
-        "straggler", *(worker(rank, solve=MS * (rank if rank > 13 else 1)) for rank in range(26))
-    )
+    stragglers = found("straggler", *(worker(rank, solve=MS * (rank if rank > 13 else 1)) for rank in range(26)))
     assert [straggler.ranks for straggler in stragglers] == [
         *([rank] for rank in range(25, 15, -1)),
         [14, 15],

@@ -72,9 +72,7 @@ def test_three_real_faults_are_named_and_the_fourth_node_passes(cluster, site, t
 
 def test_dead_drained_and_busy_nodes_are_unknown_and_the_jobs_end_it_unattended(cluster, site, tmp_path):
     cluster.slurm("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
-    cluster.slurm(
-        "sbatch", "-w", "n3", "--exclusive", "-J", "other", "-o", "/dev/null", "--wrap", "sleep 600"
-    )
+    cluster.slurm("sbatch", "-w", "n3", "--exclusive", "-J", "other", "-o", "/dev/null", "--wrap", "sleep 600")
     eventually(lambda: "RUNNING" in cluster.slurm("squeue", "--format=%T"))
     cluster.stop_node("n4")  # Slurm takes longer than the deadline to notice.
 

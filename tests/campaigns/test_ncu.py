@@ -17,9 +17,7 @@ def test_each_filter_selects_its_own_kernel_among_those_that_share_a_function(ns
     summary = gpuprof("merge", CAPTURES / "single" / "pytorch.nsys-rep", "--json").json
     names = [kernel["name"] for kernel in summary["kernels"]]
     filters = {name: ncu.name_filter(name, names) for name in names}
-    patterns = {
-        name: words[-1].removeprefix("regex:") for name, words in filters.items() if "demangled" in words
-    }
+    patterns = {name: words[-1].removeprefix("regex:") for name, words in filters.items() if "demangled" in words}
     assert len(patterns) > 15
     for name, pattern in patterns.items():
         assert [other for other in names if re.search(pattern, other)] == [name]

@@ -51,18 +51,12 @@ def test_a_scrontab_entry_runs_the_job_and_leaves_other_entries_alone(scrontab, 
     assert gpuprof("schedule", "--list", "--json").json == []
 
 
-def test_where_scrontab_is_disabled_a_crontab_line_skips_a_turn_while_the_last_run_waits(
-    scrontab, cluster, nsys
-):
+def test_where_scrontab_is_disabled_a_crontab_line_skips_a_turn_while_the_last_run_waits(scrontab, cluster, nsys):
     cluster.slurm("scontrol", "update", "PartitionName=gpu", "State=DOWN")
-    added = gpuprof(
-        "schedule", bench(), "--site", site(), "--at", "02:30", env={"MY_TOKEN": "hunter2-hunter2"}
-    )
+    added = gpuprof("schedule", bench(), "--site", site(), "--at", "02:30", env={"MY_TOKEN": "hunter2-hunter2"})
     assert "scrontab is disabled" in added.err
     assert added.out.startswith("30 2 * * * ")
-    assert (
-        "hunter2" not in Path(os.environ["GPUPROF_HOME"], "schedules", "bench", "schedule.json").read_text()
-    )
+    assert "hunter2" not in Path(os.environ["GPUPROF_HOME"], "schedules", "bench", "schedule.json").read_text()
     assert "Started bench-" in as_cron(added.out.strip())
     assert "is still queued" in as_cron(added.out.strip())
     assert len(cluster.slurm("squeue", "--noheader").splitlines()) == 1

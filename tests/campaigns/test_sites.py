@@ -77,9 +77,7 @@ def test_every_shipped_site_is_tested_here():
 def test_the_batch_script_and_the_launch_line(site, dry_run, tmp_path):
     options, launch, scratch = EXPECTED[site]
     preview = dry_run(site)
-    directives = [
-        line.split(None, 1)[1] for line in preview["script"].splitlines() if line.startswith("#SBATCH")
-    ]
+    directives = [line.split(None, 1)[1] for line in preview["script"].splitlines() if line.startswith("#SBATCH")]
     own = {directive for directive in directives if directive[2:].partition("=")[0] not in EVERY_SITE}
     assert own == {"--account=p1", *options.split()}
     assert "--nodes=2" in directives
@@ -102,10 +100,7 @@ def test_the_local_site_needs_no_slurm(dry_run):
 
 @pytest.mark.parametrize("site", sorted(EXPECTED.keys() - {"slurm"}))
 def test_a_centres_config_gives_its_sources_and_says_that_it_is_untried(site):
-    assert (
-        "has not been run there. It was written on 2026-12-25 from these sources:"
-        in site_files()[site].read_text()
-    )
+    assert "has not been run there. It was written on 2026-12-25 from these sources:" in site_files()[site].read_text()
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,7 @@ SECRET = "hunter2-hunter2"
 
 def test_a_sweep_runs_on_slurm_under_its_cap_and_outlasts_failed_cells(cluster, nsys):
     sizes = [
-        {"resources.nodes": nodes, "env.BUILD": build}
-        for nodes, build in ((1, "a"), (2, "b"), (3, "bad"), (9, "c"))
+        {"resources.nodes": nodes, "env.BUILD": build} for nodes, build in ((1, "a"), (2, "b"), (3, "bad"), (9, "c"))
     ]
     job = bench(
         workload={"build": 'test "$BUILD" != bad; echo "$BUILD" > built'},
@@ -93,9 +92,7 @@ def test_a_bad_value_in_the_last_cell_stops_the_sweep_before_it_starts():
 
 
 def test_a_dry_run_lists_the_cells_without_their_credentials():
-    text = gpuprof(
-        "submit", bench(matrix={"env.API_TOKEN": [SECRET, "another-one"]}, repeats=3), "--dry-run"
-    ).out
+    text = gpuprof("submit", bench(matrix={"env.API_TOKEN": [SECRET, "another-one"]}, repeats=3), "--dry-run").out
     assert "2 cells and 6 runs" in text
     assert "Cell 2: env.API_TOKEN=<hidden>2" in text
     assert SECRET not in text

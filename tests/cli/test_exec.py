@@ -11,9 +11,7 @@ from tests.support.command import argv, gpuprof, write_yaml
 from tests.support.julia import julia, library_dir
 
 AWKWARD = "a 'b' \"c\" $(touch pwned) `x`\n;d"
-PRINT_FIXES = (
-    'println("\\n>", ENV["LD_LIBRARY_PATH"], "|", ENV["JULIA_CUDA_NSYS"], "|", haskey(ENV, "MY_TOKEN"))'
-)
+PRINT_FIXES = 'println("\\n>", ENV["LD_LIBRARY_PATH"], "|", ENV["JULIA_CUDA_NSYS"], "|", haskey(ENV, "MY_TOKEN"))'
 
 
 @pytest.fixture
@@ -28,9 +26,7 @@ def test_the_command_gets_the_modules_the_variables_and_its_arguments_unchanged(
     job = write_yaml(tmp_path / "job.yaml", workload={"command": "true"}, env={"B": AWKWARD})
     script = 'printf "%s|" "$FROM_MODULE" "$A" "$B" "$@"; exit 42'
     command = ["sh", "-c", script, "sh", "--help", AWKWARD]
-    done = gpuprof(
-        "exec", "--site", site, "--job", job, "--", *command, env={"MODULEPATH": str(tmp_path)}, expect=42
-    )
+    done = gpuprof("exec", "--site", site, "--job", job, "--", *command, env={"MODULEPATH": str(tmp_path)}, expect=42)
     assert done.out == f"yes|site|{AWKWARD}|--help|{AWKWARD}|"
 
 
@@ -38,10 +34,7 @@ def test_the_command_keeps_the_terminal():
     ours, theirs = pty.openpty()
     os.write(ours, b"7\n")
     script = 'test -t 0 && test -t 1 && read code && exit "$code"'
-    assert (
-        subprocess.run(argv("exec", "sh", "-c", script), stdin=theirs, stdout=theirs, timeout=60).returncode
-        == 7
-    )
+    assert subprocess.run(argv("exec", "sh", "-c", script), stdin=theirs, stdout=theirs, timeout=60).returncode == 7
     os.close(ours)
     os.close(theirs)
 
@@ -86,9 +79,7 @@ def test_shell_lines_give_a_shell_the_same_environment(with_julia, tmp_path):
     variables = {"A": AWKWARD, "API_KEY": "hunter2-hunter2"}
     job = write_yaml(tmp_path / "job.yaml", workload={"script": "a.jl"}, env=variables)
     lines = gpuprof("exec", "--job", job, "--print-env", env=with_julia).out
-    shown = subprocess.check_output(
-        ["sh", "-c", 'eval "$0"; printf %s "$A|$LD_LIBRARY_PATH"', lines], text=True
-    )
+    shown = subprocess.check_output(["sh", "-c", 'eval "$0"; printf %s "$A|$LD_LIBRARY_PATH"', lines], text=True)
     assert shown == f"{AWKWARD}|{library_dir()}:/mine"
     assert "hunter2" not in lines
     assert not (tmp_path / "pwned").exists()

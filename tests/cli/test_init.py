@@ -56,9 +56,7 @@ def test_a_julia_script_is_given_the_project_above_it():
     assert workload.args == ["64"]
 
 
-@pytest.mark.parametrize(
-    "line", ["mpirun -np 4 --mca btl self ./heat -n 9", "srun -n4 nsys profile ./heat -n 9"]
-)
+@pytest.mark.parametrize("line", ["mpirun -np 4 --mca btl self ./heat -n 9", "srun -n4 nsys profile ./heat -n 9"])
 def test_a_launcher_becomes_resources(line):
     job = drafted(line)
     assert (job.resources.ranks, job.workload.command) == (4, ["./heat", "-n", "9"])
@@ -85,11 +83,7 @@ def test_a_launch_line_that_needs_a_shell_keeps_one():
     assert drafted("run.sh").workload.command == ["bash", "-c", './heat "$HOME/a b" > log']
 
 
-@given(
-    st.lists(
-        st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])), min_size=1, max_size=4
-    )
-)
+@given(st.lists(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])), min_size=1, max_size=4))
 def test_any_arguments_survive_the_draft(arguments):
     assert drafted("./heat", *arguments).workload.command == ["./heat", *arguments]
 
@@ -110,8 +104,6 @@ def test_a_site_is_drafted_from_the_real_cluster_and_then_matches(cluster, tmp_p
 
 def test_the_draft_prefers_a_partition_with_gpus_to_the_default():
     sinfo = "cpu*|(null)|900|1-00:00:00\nbig|gpu:a100:4(S:0-3),tmp:1|60|12:00:00\nbig|gpu:8|2|12:00:00\n"
-    Path("s.yaml").write_text(
-        site_draft.render("s", socket.gethostname(), site_draft.partitions(sinfo), [], None)
-    )
+    Path("s.yaml").write_text(site_draft.render("s", socket.gethostname(), site_draft.partitions(sinfo), [], None))
     site = load_site("s.yaml")
     assert (site.partition, site.gpus_per_node, site.gpu_request) == ("big", 4, "gres")

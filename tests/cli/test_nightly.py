@@ -33,9 +33,7 @@ def test_the_recorded_slowdown_is_stencil_and_nothing_else(nsys):
     for folder in ("before", "after"):
         runs = [run_of(summary, summary.name) for summary in summarise_each([CAPTURES / folder])]
         for sides in itertools.product((None, "base", "new"), repeat=len(runs)):
-            base, new = (
-                [run for run, s in zip(runs, sides, strict=True) if s == side] for side in ("base", "new")
-            )
+            base, new = ([run for run, s in zip(runs, sides, strict=True) if s == side] for side in ("base", "new"))
             if base and new:
                 split = compare(base, new, Gate(), folder)
                 assert {kernel.verdict for kernel in split.kernels} == {"same"}, sides
@@ -70,9 +68,7 @@ def test_kernel_names_stay_text_in_every_format():
         "gate",
         "=cmd|",
     ]
-    metrics = {
-        family.name: family.samples for family in text_string_to_metric_families(Path("a.prom").read_text())
-    }
+    metrics = {family.name: family.samples for family in text_string_to_metric_families(Path("a.prom").read_text())}
     assert metrics["gpuprof_kernel_change_ratio"][0].value == pytest.approx(1.0, abs=0.01)
 
 

@@ -91,28 +91,20 @@ def test_names_stay_text_in_the_terminal_and_in_spreadsheets(tmp_path):
     ranges = gpuprof("show", "out", "--table", "nvtx").out
     assert "\x1b" not in outcome.out + ranges
     assert "[bold]x[/bold]" in ranges
-    assert {
-        kernel["name"] for kernel in json.loads((tmp_path / "out/summary.json").read_text())["kernels"]
-    } == set(names)
+    assert {kernel["name"] for kernel in json.loads((tmp_path / "out/summary.json").read_text())["kernels"]} == set(
+        names
+    )
     cells = {
-        cell
-        for path in tmp_path.glob("out/*.csv")
-        for row in csv.reader(path.read_text().splitlines())
-        for cell in row
+        cell for path in tmp_path.glob("out/*.csv") for row in csv.reader(path.read_text().splitlines()) for cell in row
     }
     assert '\'=HYPERLINK("x")' in cells
     assert not [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@")) or "\x1b" in cell]
 
 
 def test_json_is_alone_on_standard_output_whatever_the_exit_code(nsys, tmp_path):
-    assert (
-        gpuprof("merge", CAPTURES / "broken-node", "--json", expect=4).json["nodes"][1]["verdict"] == "broken"
-    )
+    assert gpuprof("merge", CAPTURES / "broken-node", "--json", expect=4).json["nodes"][1]["verdict"] == "broken"
     (tmp_path / "empty.sqlite").touch()
-    assert (
-        gpuprof("merge", "empty.sqlite", "--json", expect=1).json["findings"][0]["code"]
-        == "report-unreadable"
-    )
+    assert gpuprof("merge", "empty.sqlite", "--json", expect=1).json["findings"][0]["code"] == "report-unreadable"
 
 
 def test_merge_needs_no_posix_module_and_a_digest_needs_no_pandas(tmp_path):
@@ -133,7 +125,7 @@ def test_merge_needs_no_posix_module_and_a_digest_needs_no_pandas(tmp_path):
 
 def test_the_overview_of_4096_ranks_is_one_screen_with_the_odd_gpu_and_every_kind_of_finding():
     summary = summaries.made_up(4096, labels=[f"kernel_{'long' * 20}{i}" for i in range(12)], straggler=3001)
-    summary.gpus[3001].activity = type(summary.activity)(**{f: 1 for f in summary.activity.__struct_fields__})
+    summary.gpus[3001].activity = type(summary.activity)(**dict.fromkeys(summary.activity.__struct_fields__, 1))
     summary.findings = [
         finding("report-missing", f"Cause {rank}.", host=f"n{rank}", ranks=[rank]) for rank in range(900)
     ]
@@ -153,9 +145,7 @@ def test_the_overview_of_4096_ranks_is_one_screen_with_the_odd_gpu_and_every_kin
 def test_the_overview_tells_how_a_run_ended_what_was_fixed_and_what_was_held_back():
     summary = summaries.made_up()
     fix = Fix(name="julia-libraries", change="LD_LIBRARY_PATH", reason="a clash")
-    summary.run = RunInfo(
-        id="r", name="r", created="", ending="time-limit", fixes=[fix], held_back=["HF_TOKEN"]
-    )
+    summary.run = RunInfo(id="r", name="r", created="", ending="time-limit", fixes=[fix], held_back=["HF_TOKEN"])
     text = printed(summary)
     assert all(words in text for words in ("stopped at its time limit", "julia-libraries", "HF_TOKEN"))
 

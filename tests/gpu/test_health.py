@@ -35,9 +35,7 @@ def test_doctor_traces_and_times_every_kernel_of_the_canary(nsys):
 def test_doctor_leaves_a_gpu_that_is_in_use_alone(nsys):
     env = {"CUDA_VISIBLE_DEVICES": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     command = [sys.executable, "-c", HOLD_THE_GPU]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | env
-    ) as other:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | env) as other:
         assert other.stdout.readline() == b"held\n"
         result = gpuprof("doctor", "--json", env=env).json
     assert result["nodes"][0]["canary"] is None

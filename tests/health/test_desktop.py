@@ -8,9 +8,7 @@ from tests.support.faults import codes
 
 
 def windows(root, version="2021.5.1", config=None, **env):
-    folder = (
-        root / "Program Files" / "NVIDIA Corporation" / f"Nsight Systems {version}" / "target-windows-x64"
-    )
+    folder = root / "Program Files" / "NVIDIA Corporation" / f"Nsight Systems {version}" / "target-windows-x64"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "nsys.exe").touch()
     if config is not None:
@@ -23,14 +21,10 @@ def install_julia_packages(root, cuda, nvtx):
     project = root / "Users" / "me" / ".julia" / "environments" / "v1.10"
     project.mkdir(parents=True, exist_ok=True)
     (project / "Project.toml").write_text('[deps]\nCUDA = "052768ef"\n')
-    (project / "Manifest.toml").write_text(
-        f'[[deps.CUDA]]\nversion = "{cuda}"\n[[deps.NVTX]]\nversion = "{nvtx}"\n'
-    )
+    (project / "Manifest.toml").write_text(f'[[deps.CUDA]]\nversion = "{cuda}"\n[[deps.NVTX]]\nversion = "{nvtx}"\n')
 
 
-@pytest.mark.parametrize(
-    ("version", "is_blank"), [("2020.3.1", 0), ("2020.4.1", 1), ("2022.2.9", 1), ("2022.3.1", 0)]
-)
+@pytest.mark.parametrize(("version", "is_blank"), [("2020.3.1", 0), ("2020.4.1", 1), ("2022.2.9", 1), ("2022.3.1", 0)])
 def test_only_some_versions_blank_the_julia_prompt(tmp_path, version, is_blank):
     assert len(list(desktop.findings(windows(tmp_path, version), kernels_traced=True))) == is_blank
 
@@ -42,9 +36,7 @@ def test_the_repair_changes_one_setting_and_keeps_a_backup(tmp_path, encoding, s
     machine = windows(tmp_path, config=before)
     faults = list(desktop.findings(machine, kernels_traced=True))
     assert len(desktop.repair(machine, faults)) == 1
-    assert machine.config.read_bytes() == "EnableStdOutErrCapture=false\r\n; café\r\nOther=1\r\n".encode(
-        encoding
-    )
+    assert machine.config.read_bytes() == "EnableStdOutErrCapture=false\r\n; café\r\nOther=1\r\n".encode(encoding)
     assert machine.config.with_name("config.ini.bak").read_bytes() == before
     assert list(desktop.findings(machine, kernels_traced=True)) == desktop.repair(machine, faults) == []
 
@@ -67,9 +59,7 @@ def test_an_old_nvtx_and_an_unset_variable_are_found_in_the_default_project(tmp_
     assert (crash.code, not_found.code) == ("julia-nvtx-crash", "julia-nsys-not-found")
     assert not_found.fix == f'setx JULIA_CUDA_NSYS "{machine.nsys.path}"'
     install_julia_packages(tmp_path, "5.7.0", "1.0.0")
-    assert (
-        list(desktop.julia_findings(windows(tmp_path, "2024.1.1", JULIA_CUDA_NSYS=machine.nsys.path))) == []
-    )
+    assert list(desktop.julia_findings(windows(tmp_path, "2024.1.1", JULIA_CUDA_NSYS=machine.nsys.path))) == []
 
 
 def test_wsl_is_suspected_only_until_kernels_are_traced(tmp_path):

@@ -26,9 +26,7 @@ MESSAGES = {
         "Failed to connect to the application. Has it been run with Injection library?",
         "Zero CUDA events were collected.",
     ],
-    "second-profiler": [
-        "EnableActivity(handle, kind) returned 39: CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"
-    ],
+    "second-profiler": ["EnableActivity(handle, kind) returned 39: CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED"],
     "cupti-refused": [
         "cuptiSubscribe failed with CUPTI_ERROR_INSUFFICIENT_PRIVILEGES (35)",
         "error: CUPTI_ERROR_INSUFFICIENT_PRIVILEGES",
@@ -40,9 +38,7 @@ MESSAGES = {
         "Reached the size limit on recording trace events for this process.",
         "Couldn't allocate CUPTI bufer 3 times. Some CUPTI events may be missing.",
     ],
-    "gpu-mode": [
-        "CUDA hardware tracing is not supported on this system. A legacy (software instrumented) trace"
-    ],
+    "gpu-mode": ["CUDA hardware tracing is not supported on this system. A legacy (software instrumented) trace"],
     "driver-broken": ["Failed to initialize NVML: Driver/library version mismatch"],
     "counters-refused": [
         "Illegal --gpu-metrics-devices argument: 0.\nInsufficient privilege, see "
@@ -78,9 +74,7 @@ MESSAGES = {
         "Exportation error: Version not supported: 37166530",
         'Can\'t parse message of type "QuadDAnalysis.Data.SessionState"',
     ],
-    "stale-export": [
-        "WARNING: Existing SQLite export found: a.sqlite\n  File is older than input file: a.nsys-rep"
-    ],
+    "stale-export": ["WARNING: Existing SQLite export found: a.sqlite\n  File is older than input file: a.nsys-rep"],
     "stats-unavailable": ["ERROR: Report 'gpukernsum' could not be found.", "no such function: median"],
     "killed-while-writing": [
         "Qdstrm file is incomplete or invalid. Please ensure that the CLI ran to completion",
@@ -88,9 +82,7 @@ MESSAGES = {
         "Exportation error: Cannot read from stream.",
         "srun: forcing job termination",
     ],
-    "nsys-ended-program": [
-        "Generated:\n\t/a.nsys-rep\nsrun: error: n1: tasks 0-1: Exited with exit code 143"
-    ],
+    "nsys-ended-program": ["Generated:\n\t/a.nsys-rep\nsrun: error: n1: tasks 0-1: Exited with exit code 143"],
     "nsys-waits-for-children": ["Waiting for termination of re-parented processes."],
     "capture-never-started": ["Generated:\n\tNo reports were generated"],
     "preload-conflict": ["Failed to probe the process (sync). Timeout: 2 sec"],
@@ -102,15 +94,9 @@ MESSAGES = {
         "/bin/bash: line 1: nsys: command not found",
         "error: execve(): nsys: No such file or directory",
     ],
-    "nsys-options-rejected": [
-        "unrecognised option '--discard-environment=true'\n\nusage: nsys profile [<args>]"
-    ],
-    "julia-library-clash": [
-        'ErrorException("PCRE compilation error: unrecognised compile-time option bit(s)")'
-    ],
-    "julia-system-library": [
-        "Warning: CUDA runtime library `libcublasLt.so.12` was loaded from a system path"
-    ],
+    "nsys-options-rejected": ["unrecognised option '--discard-environment=true'\n\nusage: nsys profile [<args>]"],
+    "julia-library-clash": ['ErrorException("PCRE compilation error: unrecognised compile-time option bit(s)")'],
+    "julia-system-library": ["Warning: CUDA runtime library `libcublasLt.so.12` was loaded from a system path"],
     "julia-profile-refused": [
         "Configuring is not allowed in this state.",
         "The request is not applicable in this state: StopRequest.",

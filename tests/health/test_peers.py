@@ -19,9 +19,7 @@ def accused(*nodes):
 
 def test_ordinary_variation_and_unknown_nodes_accuse_nobody():
     unknown = NodeStatus(host="n4", verdict="unknown")
-    assert (
-        accused(node("n1"), node("n2", memory_ns=112, clock_ms=20), node("n3", compute_ns=560), unknown) == []
-    )
+    assert accused(node("n1"), node("n2", memory_ns=112, clock_ms=20), node("n3", compute_ns=560), unknown) == []
     assert accused() == []
 
 

@@ -23,9 +23,7 @@ def _no_other_nsys(monkeypatch):
 def setup(tmp_path):
     (tmp_path / "tmp").mkdir()
     env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "TMPDIR": str(tmp_path / "tmp")}
-    return Setup(
-        host="n1", env=env, nsys=str(tools.nsys()), home=tmp_path / "home", expected_gpus=0, trace=["nvtx"]
-    )
+    return Setup(host="n1", env=env, nsys=str(tools.nsys()), home=tmp_path / "home", expected_gpus=0, trace=["nvtx"])
 
 
 def with_env(setup, **variables):
@@ -55,9 +53,7 @@ def test_no_nsys_leaves_the_ranks_unprofiled(setup):
 
 def test_another_nsys_and_another_folder_heal_a_node(setup, tmp_path):
     broken = faults.script(tmp_path / "nsys", "echo Illegal instruction; exit 132")
-    outcome = examine(
-        with_env(replace(setup, nsys=str(broken)), GPUPROF_NSYS=tools.nsys(), TMPDIR="/no/such")
-    )
+    outcome = examine(with_env(replace(setup, nsys=str(broken)), GPUPROF_NSYS=tools.nsys(), TMPDIR="/no/such"))
     shutil.rmtree(outcome.tmp)
     assert codes(outcome.report.findings, "warning") == {"nsys-broken", "tmpdir-unusable"}
     assert {fix.name for fix in outcome.report.fixes} == {"another-nsys", "another-tmpdir"}
@@ -115,9 +111,7 @@ def test_an_nsys_that_never_answers_is_a_finding(setup, tmp_path, monkeypatch):
 def test_an_nsys_that_hangs_while_recording_leaves_no_agent(setup, tmp_path, monkeypatch):
     monkeypatch.setattr(canary, "LIMIT_S", 2)
     hang = f"setsid sleep 600 & echo $! >{tmp_path}/agent; sleep 600"
-    nsys = faults.script(
-        tmp_path / "nsys", f'case "$*" in *--output*) {hang};; esac; exec {tools.nsys()} "$@"'
-    )
+    nsys = faults.script(tmp_path / "nsys", f'case "$*" in *--output*) {hang};; esac; exec {tools.nsys()} "$@"')
     assert only(examine(replace(setup, nsys=str(nsys)))).code == "nsys-hung"
     agent = int((tmp_path / "agent").read_text())
     assert not psutil.pid_exists(agent) or psutil.Process(agent).status() == psutil.STATUS_ZOMBIE
@@ -145,9 +139,7 @@ def test_an_unknown_crash_is_quoted_without_credentials(setup):
     secretive = with_env(
         replace(setup, trial=["sh", "-c", 'echo "no luck $API_TOKEN"; exit 3']), API_TOKEN="s3cr3t-value"
     )
-    assert (
-        only(examine(replace(secretive, canary=False))).evidence == "sh exited 3 under nsys: no luck <hidden>"
-    )
+    assert only(examine(replace(secretive, canary=False))).evidence == "sh exited 3 under nsys: no luck <hidden>"
 
 
 def test_a_container_gets_the_checks_inside_and_the_blame_for_lacking_nsys(setup, tmp_path):
@@ -228,9 +220,7 @@ def test_a_long_profile_and_open_mpi_4_0_1_are_noted(setup, tmp_path):
         ),
     ],
 )
-def test_a_permission_is_an_error_only_for_a_job_that_needs_it(
-    setup, tmp_path, question, answer, profile, code
-):
+def test_a_permission_is_an_error_only_for_a_job_that_needs_it(setup, tmp_path, question, answer, profile, code):
     text = f'case "$*" in {question}) echo "{answer}";; *) exec {tools.nsys()} "$@";; esac'
     setup = replace(setup, nsys=str(faults.script(tmp_path / "nsys", text)), canary=False)
     assert examine(setup).report.findings == []
@@ -279,9 +269,7 @@ class TestWithAStandInForTheDriver:
         findings = examine(with_env(replace(setup, canary=False), **variables)).report.findings
         assert {(found.code, found.severity) for found in findings} == expected
 
-    @pytest.mark.parametrize(
-        ("version", "code"), [("2024.1", "nsys-older-than-driver"), ("2026.1", "nsys-too-new")]
-    )
+    @pytest.mark.parametrize(("version", "code"), [("2024.1", "nsys-older-than-driver"), ("2026.1", "nsys-too-new")])
     def test_a_doubtful_version_is_only_a_warning(self, setup, version, code):
         outcome = examine(with_env(replace(setup, nsys=str(tools.nsys(version)), canary=False), FAKE_MAJOR=7))
         assert (only(outcome).code, outcome.report.status.verdict) == (code, "warning")
@@ -315,9 +303,7 @@ class TestWithAStandInForTheDriver:
 
     def test_a_survey_leaves_a_busy_gpu_alone_and_a_passive_one_all(self, setup, tmp_path):
         log = tmp_path / "cuda.log"
-        setup = with_env(
-            replace(setup, survey=True), FAKE_CUDA_LOG=log, FAKE_PROCESSES=1, FAKE_CUDA_ERROR=221
-        )
+        setup = with_env(replace(setup, survey=True), FAKE_CUDA_LOG=log, FAKE_PROCESSES=1, FAKE_CUDA_ERROR=221)
         assert examine(replace(setup, passive=True)).report.status.verdict == "ok"
         assert not log.exists()
         assert "gpu-busy" in codes(examine(setup).report.findings, "info")

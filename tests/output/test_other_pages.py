@@ -35,16 +35,12 @@ def new_folder(tmp_path, kind):
 
 
 def regression():
-    return compare(
-        runs(times=BEFORE), runs(seed=10, times=AFTER, driver="590.2"), Gate(enabled=True), "bench"
-    )
+    return compare(runs(times=BEFORE), runs(seed=10, times=AFTER, driver="590.2"), Gate(enabled=True), "bench")
 
 
 def test_report_on_an_audit_shows_the_nodes_to_avoid_and_what_changed(browser, tmp_path):
     folder = new_folder(tmp_path, "audit")
-    canary = Canary(
-        launched=2, traced=2, timings=[CanaryTiming(uuid="u", name="H200", memory_ns=1500, compute_ns=9)]
-    )
+    canary = Canary(launched=2, traced=2, timings=[CanaryTiming(uuid="u", name="H200", memory_ns=1500, compute_ns=9)])
     audit = Audit(
         id="audit-2", site="lab", finished="2026-01-02T03:04:05Z", exit_code=4, exclude="n2", previous="audit-1",
         nodes=[
@@ -69,9 +65,7 @@ def test_a_diff_plots_each_change_with_its_interval(browser, tmp_path):
     write_diff(regression(), tmp_path / "diff.html")
     with visiting(browser, tmp_path / "diff.html") as page:
         assert page.inner_text("#verdict.bad") == "Regression, 1 kernel slower."
-        verdicts = zip(
-            column(page, "kernel-table", "Kernel"), column(page, "kernel-table", "Verdict"), strict=True
-        )
+        verdicts = zip(column(page, "kernel-table", "Kernel"), column(page, "kernel-table", "Verdict"), strict=True)
         assert dict(verdicts) == {
             NAME: "slower",
             "scale": "same",

@@ -41,9 +41,7 @@ class Trace:
         return {name: (len(each), sum(each)) for name, each in durations.items()}
 
     def times_ns(self):
-        return [
-            (event["name"], round(event["ts"] * 1000), round(event["dur"] * 1000)) for event in self.slices
-        ]
+        return [(event["name"], round(event["ts"] * 1000), round(event["dur"] * 1000)) for event in self.slices]
 
 
 def assert_agrees(trace, summary):
@@ -57,9 +55,7 @@ def assert_agrees(trace, summary):
 def timeline(tmp_path):
     def timeline(summary, ranks=None, start=None, end=None):
         path, window = tmp_path / "timeline.json", parse_window(start, end)
-        written = write_timeline(
-            summary, tmp_path, path, choose_ranks(summary, ranks), window, lambda *_: None
-        )
+        written = write_timeline(summary, tmp_path, path, choose_ranks(summary, ranks), window, lambda *_: None)
         return Trace(path.read_bytes()), written
 
     return timeline
@@ -119,9 +115,7 @@ def test_a_run_folder_can_be_moved_and_a_lost_report_costs_only_its_rank(nsys, t
 def test_clocks_are_aligned_by_the_offsets_that_preflight_measured(merged, timeline):
     # Both kernels ran at one moment. n2's clock is 5 s ahead, and its recording began 100 ns later.
     first = Export(rank=0, host="n1").kernel("a", 300, 10)
-    second = Export(rank=1, host="n2", start_utc_ns=first.start_utc_ns + 5 * SECOND + 100).kernel(
-        "b", 200, 10
-    )
+    second = Export(rank=1, host="n2", start_utc_ns=first.start_utc_ns + 5 * SECOND + 100).kernel("b", 200, 10)
     summary = merged(first, second)
     trace, written = timeline(summary)
     assert (trace.times_ns(), len(written.warnings)) == ([("a", 0, 10), ("b", 5 * SECOND, 10)], 1)

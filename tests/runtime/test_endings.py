@@ -30,8 +30,7 @@ def assert_everything_was_kept(summary, ending):
 
 
 def test_the_time_limit_keeps_everything(cluster, ranges):
-    run = hanging(ranges, site())
-    cluster.slurm("scancel", "--batch", "--signal=USR2", run.job_id())
+    run = hanging(ranges, site(stop_margin="20s"), resources={"time": "1m"})
 
     assert_everything_was_kept(run.wait(expect=3), "time-limit")
     assert_nothing_is_left(run, cluster)
@@ -121,10 +120,10 @@ def test_a_killed_driver_ends_in_a_summary(cluster, ranges, tmp_path):
     assert_nothing_is_left(run, cluster)
 
 
-def test_a_dead_node_ends_in_a_summary(start_cluster, ranges):
-    cluster = start_cluster(conf="SlurmdTimeout=6")
+def test_a_dead_node_ends_in_a_summary(cluster, ranges):
     run = hanging(ranges, site())
     cluster.stop_node("n2")
+    cluster.slurm("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=silent")  # Slurm would, in 40 s.
 
     summary = merged_after_its_end(run)
 

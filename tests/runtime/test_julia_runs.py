@@ -92,9 +92,7 @@ def test_an_example_is_a_valid_job_whose_script_parses(example):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("capture", "counts"), [("all", {"axpy": 24, "fill": 1}), ("cuda-api", {"axpy": 24})]
-)
+@pytest.mark.parametrize(("capture", "counts"), [("all", {"axpy": 24, "fill": 1}), ("cuda-api", {"axpy": 24})])
 def test_the_example_gives_its_exact_kernel_counts(nsys, tmp_path, capture, counts):
     job = ROOT / "jobs" / "julia" / "job.yaml"
     env = {"PATH": f"{julia().parent}:{os.environ['PATH']}"}

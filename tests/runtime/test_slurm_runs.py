@@ -187,7 +187,9 @@ def test_a_queued_run_shows_slurms_reason_and_can_be_cancelled(cluster):
 
 
 def test_a_job_that_slurm_refuses_leaves_no_run(cluster):
-    refused = gpuprof("submit", spec(["true"], resources={"partition": "nope"}), "--site", site(), "--out", "run", expect=1)
+    refused = gpuprof(
+        "submit", spec(["true"], resources={"partition": "nope"}), "--site", site(), "--out", "run", expect=1
+    )
 
     assert "Invalid partition" in refused.text
     assert not Path("run").exists()

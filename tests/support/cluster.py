@@ -18,9 +18,7 @@ class Cluster:
 
     def _rig(self, verb, *arguments, env=None):
         command = ["bash", _SCRIPT, verb, self.folder, *map(str, arguments)]
-        return subprocess.run(
-            command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=150
-        )
+        return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=150)
 
     def up(self, accounting=False, conf=""):
         programs = ["slurmctld", "munged", "ip", *(["slurmdbd", "mariadbd"] if accounting else [])]

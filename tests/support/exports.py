@@ -33,9 +33,7 @@ class Export:
         shape = {"gridX": blocks, "gridY": 1, "gridZ": 1, "blockX": 256, "blockY": 1, "blockZ": 1}
         where = {"deviceId": 0, "globalPid": PID << 24, "correlationId": self._correlation}
         times = {"start": start, "end": start + duration}
-        return self.add(
-            "CUPTI_ACTIVITY_KIND_KERNEL", **times, **where, demangledName=self.string(name), **shape
-        )
+        return self.add("CUPTI_ACTIVITY_KIND_KERNEL", **times, **where, demangledName=self.string(name), **shape)
 
     def kernels(self, name, durations, blocks=1):
         """One after another, after all that was added before."""
@@ -49,9 +47,7 @@ class Export:
     def copy(self, start, duration, size=1024, pageable=False):
         kinds = {"copyKind": 1, "srcKind": 0 if pageable else 1, "dstKind": 2}
         where = {"deviceId": 0, "globalPid": PID << 24}
-        return self.add(
-            "CUPTI_ACTIVITY_KIND_MEMCPY", start=start, end=start + duration, bytes=size, **where, **kinds
-        )
+        return self.add("CUPTI_ACTIVITY_KIND_MEMCPY", start=start, end=start + duration, bytes=size, **where, **kinds)
 
     def call(self, name, start, duration, thread=THREAD, correlation=0):
         fields = {

@@ -41,9 +41,7 @@ def project_with_local_package(folder, source):
     """A project whose one package, `Local`, has this source and needs no registry."""
     (folder / "Local" / "src").mkdir(parents=True)
     (folder / "Local" / "src" / "Local.jl").write_text(f"module Local\n{source}\nend\n")
-    (folder / "Local" / "Project.toml").write_text(
-        f'name = "Local"\nuuid = "{LOCAL_UUID}"\nversion = "0.1.0"\n'
-    )
+    (folder / "Local" / "Project.toml").write_text(f'name = "Local"\nuuid = "{LOCAL_UUID}"\nversion = "0.1.0"\n')
     (folder / "Project.toml").write_text(f'[deps]\nLocal = "{LOCAL_UUID}"\n')
     (folder / "Manifest.toml").write_text(
         f'manifest_format = "2.0"\n[[deps.Local]]\npath = "Local"\nuuid = "{LOCAL_UUID}"\nversion = "0.1.0"\n'

@@ -27,9 +27,7 @@ HOSTILE = [
 
 def kernel(label, mean_ns, count=100):
     name = f"void solver::{label}(float const*, float*, int)"
-    return KernelStats(
-        name, label, count, mean_ns * count, mean_ns, mean_ns, mean_ns // 2, mean_ns * 2, mean_ns, 1.0
-    )
+    return KernelStats(name, label, count, mean_ns * count, mean_ns, mean_ns, mean_ns // 2, mean_ns * 2, mean_ns, 1.0)
 
 
 def made_up(ranks=4, labels=("stencil", "scale<float>", "pack"), straggler=None, host="n{}".format):
@@ -49,9 +47,7 @@ def made_up(ranks=4, labels=("stencil", "scale<float>", "pack"), straggler=None,
         exposed_communication_ns=15 * 10**7, exposed_copy_ns=5 * 10**7,
     )  # fmt: skip
     busy = [noise.random() for _ in range(200)]
-    inventory = Inventory(
-        driver_version="580.82", nsys_version="2025.3.1", gpus=[GpuFacts(index=0, name="H200")] * 4
-    )
+    inventory = Inventory(driver_version="580.82", nsys_version="2025.3.1", gpus=[GpuFacts(index=0, name="H200")] * 4)
     kernels = [kernel(label, ns, 100 * ranks) for label, ns in means_ns.items()]
     return Summary(
         name="solver",

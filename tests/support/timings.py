@@ -29,9 +29,7 @@ def summary(
     for rank, host in enumerate(hosts):
         own = times | (on or {}).get(host, {})
         launches = dict.fromkeys(own, 100) | (counts or {})
-        kernels = [
-            _stats(k, launches[k], launches[k] * t * scatter.lognormvariate(0, noise)) for k, t in own.items()
-        ]
+        kernels = [_stats(k, launches[k], launches[k] * t * scatter.lognormvariate(0, noise)) for k, t in own.items()]
         gpus.append(GpuSummary(host=host, uuid=f"uuid-{host}", name=model, ranks=[rank], kernels=kernels))
         memory_ns = round(1e6 * (canary or {}).get(host, 1))
         timing = CanaryTiming(uuid=f"GPU-uuid-{host}", name=model, memory_ns=memory_ns, compute_ns=10**6)
@@ -45,14 +43,10 @@ def summary(
             )
         )
     every = [kernel for gpu in gpus for kernel in gpu.kernels]
-    provenance = Provenance(
-        gpuprof_version="0", spec=spec or {}, site="test", git_commit=commit, git_dirty=False
-    )
+    provenance = Provenance(gpuprof_version="0", spec=spec or {}, site="test", git_commit=commit, git_dirty=False)
     return Summary(
         name="bench",
-        run=RunInfo(
-            id="run", name="bench", created="", ending="completed", workload_s=1.0, provenance=provenance
-        ),
+        run=RunInfo(id="run", name="bench", created="", ending="completed", workload_s=1.0, provenance=provenance),
         kernels=[
             _stats(
                 name,

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from orchestrator.errors import GpuprofError
 from orchestrator.nsys import fetch
 from tests.support import require
@@ -16,6 +18,7 @@ CACHE = Path(os.environ.get("GPUPROF_TEST_TOOLS") or Path.home() / ".cache" / "g
 NSYS_HOME = CACHE / "nsys"
 NSYS_VERSIONS = ("2023.2", "2024.1", "2025.3", "2026.1")
 PACKAGES = {"julia-1.9": "julia==1.9.2", "julia-current": "julia>=1.12", "old-pcre": "pcre2==10.31"}
+PACKAGES["modules"] = "environment-modules"  # Debian's conflicts with Lmod.
 PACKAGES["slurm-22.05"] = "slurm=22.05"  # For scrontab, which Debian 12 leaves out.
 
 
@@ -50,7 +53,10 @@ def prefix(name):
 
 
 if __name__ == "__main__":
-    for version in NSYS_VERSIONS:
-        print(nsys(version))
-    for name in PACKAGES:
-        print(prefix(name))
+    try:
+        for version in NSYS_VERSIONS:
+            nsys(version)
+        for name in PACKAGES:
+            prefix(name)
+    except pytest.skip.Exception as reason:
+        print(f"Some tests will be skipped: one {reason}")

@@ -62,9 +62,7 @@ def test_the_spec_becomes_julias_command_line(describe):
 
 
 def test_an_expression_gets_arguments_that_look_like_options(describe):
-    launch = describe(
-        {"expression": "print(ARGS)", "args": ["--version", "$(x)"], "julia": str(julia().parents[1])}
-    )
+    launch = describe({"expression": "print(ARGS)", "args": ["--version", "$(x)"], "julia": str(julia().parents[1])})
     assert subprocess.check_output(launch.command, text=True) == r'["--version", "\$(x)"]'
 
 
@@ -181,9 +179,7 @@ class TestEveryFix:
         ("", "cuda-api", ["--start-later=true"], "/opt/nsys", False),
     ],
 )
-def test_the_capture_suits_the_version_of_cuda_jl(
-    describe, tmp_path, version, capture, options, nsys, warned
-):
+def test_the_capture_suits_the_version_of_cuda_jl(describe, tmp_path, version, capture, options, nsys, warned):
     project_with(tmp_path, CUDA=version)
     launch = describe(profile={"capture": capture})
     assert (launch.nsys_options, launch.env["JULIA_CUDA_NSYS"]) == (options, nsys)
@@ -201,9 +197,7 @@ def test_the_capture_suits_the_version_of_cuda_jl(
         (SYSTEM_MPI.format("OpenMPI"), {"JULIA_MPI_HAS_CUDA": "true"}, "openmpi", "none", []),
     ],
 )
-def test_mpi_tracing_and_the_pool_follow_mpi_jls_library(
-    describe, tmp_path, preferences, env, family, pool, warnings
-):
+def test_mpi_tracing_and_the_pool_follow_mpi_jls_library(describe, tmp_path, preferences, env, family, pool, warnings):
     project_with(tmp_path, preferences, CUDA="5.8.0", MPI="0.20.22")
     launch = describe(env=env, resources={"nodes": 2})
     assert launch.nsys_options == [f"--mpi-impl={family}"]
@@ -265,9 +259,7 @@ class TestPreparing:
     def prepare(self, describe, tmp_path):
         """What a failing prepare step prints, on a machine with no network."""
         offline = ["unshare", "--map-root-user", "--net"]
-        require(
-            subprocess.run([*offline, "true"]).returncode == 0, "user namespaces", "run the tests as root"
-        )
+        require(subprocess.run([*offline, "true"]).returncode == 0, "user namespaces", "run the tests as root")
 
         def prepare():
             env = {"PATH": f"{julia().parent}:{os.defpath}", "JULIA_DEPOT_PATH": f"{tmp_path}/depot:"}

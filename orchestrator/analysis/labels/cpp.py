@@ -66,9 +66,7 @@ def _template_arguments(arguments: str) -> str:
         return ""
     if not _ELEMENT.search(arguments.partition("(")[0]):
         # An element type can be known from the lambda's parameters alone.
-        arguments = re.sub(
-            r"lambda\((?:const )?((?:\w+::)*(?:float|double|Half|BFloat16))\b", r"\1 (", arguments
-        )
+        arguments = re.sub(r"lambda\((?:const )?((?:\w+::)*(?:float|double|Half|BFloat16))\b", r"\1 (", arguments)
     arguments = arguments.replace("::functor<", "<")  # Thrust names these by their namespace.
     arguments = re.sub(r"::(?=[\[{]lambda)", " ", arguments)
     for _ in range(_DEEPEST_PARENTHESES):

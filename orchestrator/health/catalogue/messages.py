@@ -62,8 +62,7 @@ ENTRIES: tuple[Entry, ...] = (
         severity="error",
         blame="job",
         cause="A time limit, scancel or srun ended nsys before it had written its report. It cannot be recovered.",
-        caught="Prevented by stopping collection, and waiting for the reports, before the job ends. Also the "
-        "message.",
+        caught="Prevented by stopping collection, and waiting for the reports, before the job ends. Also the message.",
         fix='Run the job with "gpuprof submit", or call "nsys stop" and let it finish before the job ends.',
     ),
     Entry(

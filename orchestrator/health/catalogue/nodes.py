@@ -141,8 +141,7 @@ _GPUS = (
         code="gpu-memory-errors",
         severity="warning",
         blame="node",
-        cause="A GPU has uncorrected ECC errors or memory that waits to be remapped. A failed remapping is "
-        "an error.",
+        cause="A GPU has uncorrected ECC errors or memory that waits to be remapped. A failed remapping is an error.",
         caught="NVML.",
         fix='See "nvidia-smi -q -d ECC,ROW_REMAPPER". Reset the GPU; replace it if remapping failed.',
     ),

@@ -19,9 +19,7 @@ This page is generated from `orchestrator/health/catalogue/`, by `{COMMAND}`.
 
 
 def render() -> str:
-    sections = [
-        f"## {topic}\n\n" + "\n".join(map(_entry, entries)) for topic, entries in TOPICS.items() if entries
-    ]
+    sections = [f"## {topic}\n\n" + "\n".join(map(_entry, entries)) for topic, entries in TOPICS.items() if entries]
     return "\n".join([_INTRODUCTION, *sections])
 
 

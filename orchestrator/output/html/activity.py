@@ -20,22 +20,15 @@ def activity_chart(summary: Summary) -> Chart | None:
     if not measured:
         return None
     uses, together = [use for _, use in measured], clocks.gpu_starts_ns(summary)
-    note = (
-        "" if together else "These reports were not recorded together, so each row begins at its own start."
-    )
+    note = "" if together else "These reports were not recorded together, so each row begins at its own start."
     starts = (np.array(together) - min(together)).tolist() if together else [0] * len(uses)
     span_ns = max(start + _span_ns(use) for start, use in zip(starts, uses, strict=True))
     # A rank without data keeps an empty row, so that the gap shows.
     ranks = [rank for rank in summary.ranks if rank.state != "skipped"]
     slices = max(min(_MOST_SLICES, _MOST_CELLS // len(ranks)), 1)
     edges_ns = np.linspace(0, span_ns, slices + 1)
-    rows = {
-        id(rank): resampled(use, edges_ns - start)
-        for (rank, use), start in zip(measured, starts, strict=True)
-    }
-    names = [
-        f"rank {rank.rank}" if rank.rank is not None else f"report {at + 1}" for at, rank in enumerate(ranks)
-    ]
+    rows = {id(rank): resampled(use, edges_ns - start) for (rank, use), start in zip(measured, starts, strict=True)}
+    names = [f"rank {rank.rank}" if rank.rank is not None else f"report {at + 1}" for at, rank in enumerate(ranks)]
     scale, unit = plots.time_unit(span_ns)
     height_px = min(max(20 * len(ranks), 70), 420) + 40
     trace = {
@@ -66,9 +59,7 @@ def resampled(use: Utilisation, edges_ns: NDArray[np.float64]) -> list[int | Non
     busy_ns = np.diff(np.interp(edges_ns, own_edges_ns, busy_so_far_ns))
     measured_ns = np.diff(edges_ns.clip(0, _span_ns(use)))
     percent = np.rint(100 * busy_ns / np.maximum(measured_ns, 1e-9)).astype(int)
-    return [
-        value if known else None for value, known in zip(percent.tolist(), measured_ns.tolist(), strict=True)
-    ]
+    return [value if known else None for value, known in zip(percent.tolist(), measured_ns.tolist(), strict=True)]
 
 
 def _span_ns(use: Utilisation) -> int:

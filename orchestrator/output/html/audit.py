@@ -34,9 +34,7 @@ def audit_page(audit: Audit) -> Page:
         sections=[
             health.findings_section(audit.findings),
             health.nodes_section(audit.nodes, audit.findings, exclude),
-            Section(
-                "Changes", [_changes(audit.changes)], f"Since {audit.previous}." if audit.previous else ""
-            ),
+            Section("Changes", [_changes(audit.changes)], f"Since {audit.previous}." if audit.previous else ""),
             Section("Canary", [_timings(audit.nodes)], "The same two kernels, timed on every GPU."),
         ],
     )

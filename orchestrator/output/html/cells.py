@@ -22,11 +22,7 @@ def name(label: str, full: str) -> Cell:
 
 
 def number(value: float | None, show: Callable[[float], str]) -> Cell:
-    return (
-        UNKNOWN
-        if value is None
-        else Cell(show(value), order=value if type(value) is int else round(value, 4))
-    )
+    return UNKNOWN if value is None else Cell(show(value), order=value if type(value) is int else round(value, 4))
 
 
 def count(value: float | None) -> Cell:

@@ -42,10 +42,7 @@ def diff_page(diff: Diff) -> Page:
         tone=OUTCOME_TONES[diff.outcome],
         figures=[
             *((name, units.duration(total_ns)) for name, total_ns in totals if total_ns),
-            *(
-                (v.capitalize(), f"{verdicts.count(v):,}")
-                for v in ("slower", "faster", "same", "new", "gone")
-            ),
+            *((v.capitalize(), f"{verdicts.count(v):,}") for v in ("slower", "faster", "same", "new", "gone")),
         ],
         sections=[
             health.findings_section(diff.findings),
@@ -55,9 +52,7 @@ def diff_page(diff: Diff) -> Page:
                 f"Time per launch, with intervals that hold together at {diff.confidence:.0%}. "
                 f"The band is the threshold, ±{100 * diff.threshold:g}%.",
             ),
-            Section(
-                "Conditions", [_differences(diff), _sides(diff)], "What was compared, and what else changed."
-            ),
+            Section("Conditions", [_differences(diff), _sides(diff)], "What was compared, and what else changed."),
         ],
     )
 
@@ -72,8 +67,7 @@ def _intervals(diff: Diff) -> Chart | None:
         "xaxis": {"tickformat": "+~%", "showgrid": False, "showline": True, "ticks": "outside"},
         "yaxis": plots.named_rows([kernel.label for kernel in shown]) | {"range": [len(shown) - 0.5, -0.5]},
         "shapes": [
-            across
-            | {"x0": -diff.threshold, "x1": diff.threshold, "fillcolor": "--faint", "line": {"width": 0}},
+            across | {"x0": -diff.threshold, "x1": diff.threshold, "fillcolor": "--faint", "line": {"width": 0}},
             across | {"type": "line", "x0": 0, "x1": 0, "line": {"color": "--neutral", "width": 1}},
         ],
     }

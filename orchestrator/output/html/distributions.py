@@ -21,11 +21,7 @@ def distributions(summary: Summary) -> Gallery | None:
 
 def _histogram(at: int, kernel: KernelStats, distribution: Distribution) -> Chart:
     scale, unit = plots.time_unit(kernel.median_ns)
-    bins = [
-        (*edges, n)
-        for edges, n in zip(pairwise(distribution.edges_ns), distribution.counts, strict=True)
-        if n
-    ]
+    bins = [(*edges, n) for edges, n in zip(pairwise(distribution.edges_ns), distribution.counts, strict=True) if n]
     trace = {
         "type": "bar",
         "x": [low / scale for low, _, _ in bins],
@@ -55,9 +51,7 @@ def _histogram(at: int, kernel: KernelStats, distribution: Distribution) -> Char
 def _round_durations(shortest_ns: int, longest_ns: int) -> list[int]:
     """Up to four ticks for a logarithmic axis."""
     for digits in ((1, 2, 5), (1, 3), (1,)):
-        ticks = [
-            ns for power in range(15) for d in digits if shortest_ns <= (ns := d * 10**power) <= longest_ns
-        ]
+        ticks = [ns for power in range(15) for d in digits if shortest_ns <= (ns := d * 10**power) <= longest_ns]
         if len(ticks) <= 4:
             break
     return ticks[:: -(-len(ticks) // 4) or 1]

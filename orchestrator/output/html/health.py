@@ -49,9 +49,7 @@ def _place(finding: Finding) -> str:
     return " · ".join(clipped(place, _LONGEST_PLACE) for place in places if place)
 
 
-def nodes_section(
-    nodes: Sequence[NodeStatus], findings: Sequence[Finding], advice: Facts | None = None
-) -> Section:
+def nodes_section(nodes: Sequence[NodeStatus], findings: Sequence[Finding], advice: Facts | None = None) -> Section:
     codes: dict[str | None, set[str]] = defaultdict(set)
     for finding in findings:
         codes[finding.host].add(finding.code)

@@ -81,9 +81,7 @@ def heat_map(kernels: Sequence[KernelStats], gpus: Sequence[GpuSummary]) -> Char
     }
     notes = [
         f"The {len(shown)} largest of {len(kernels):,} kernels." if len(kernels) > len(shown) else "",
-        f"Each column is the slowest of {width} neighbouring GPUs; point at it for which."
-        if width > 1
-        else "",
+        f"Each column is the slowest of {width} neighbouring GPUs; point at it for which." if width > 1 else "",
     ]
     return Chart("heat-map", [trace], layout, height_px, note=" ".join(filter(None, notes)))
 

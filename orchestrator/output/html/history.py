@@ -124,9 +124,7 @@ def _trend_chart(chart_id: str, points: list[Point], trend: Trend) -> Chart:
         "yaxis": {"ticksuffix": f" {unit}", "nticks": 5},
         "shapes": [_shift_line(times[shift.index], shift) for shift in trend.shifts],
     }
-    return Chart(
-        chart_id, [line, *flags], layout, 170, title=trend.label, note=f"{trend.share:.1%} of the time"
-    )
+    return Chart(chart_id, [line, *flags], layout, 170, title=trend.label, note=f"{trend.share:.1%} of the time")
 
 
 def _shift_line(time: str, shift: Shift) -> Json:

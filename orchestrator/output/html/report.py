@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from orchestrator.errors import ExitCode
-from orchestrator.output.findings import node_list
+from orchestrator.node_lists import node_list
 from orchestrator.output.html import health, tables
 from orchestrator.output.html.activity import activity_chart
 from orchestrator.output.html.blocks import Page, Section, Tone
@@ -29,9 +29,7 @@ def report_page(summary: Summary) -> Page:
     return Page(
         kind="report",
         title=summary.name,
-        subtitle=f"{run.id} · {moment(run.created)}"
-        if run
-        else f"Merged from {counted(len(reports), 'report')}",
+        subtitle=f"{run.id} · {moment(run.created)}" if run else f"Merged from {counted(len(reports), 'report')}",
         verdict=verdict,
         tone=tone,
         figures=_figures(summary),
@@ -89,11 +87,7 @@ def _verdict(summary: Summary) -> tuple[str, Tone]:
     codes = ", ".join(dict.fromkeys(found.code for found in summary.findings if found.severity != "info"))
     if summary.exit_code:
         return f"The profile is incomplete: {codes or 'kernels are missing'}.", "bad"
-    return (
-        (f"Profiled, with warnings: {codes}.", "warning")
-        if codes
-        else ("Profiled, with no warnings.", "good")
-    )
+    return (f"Profiled, with warnings: {codes}.", "warning") if codes else ("Profiled, with no warnings.", "good")
 
 
 def _figures(summary: Summary) -> list[tuple[str, str]]:

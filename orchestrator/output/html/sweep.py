@@ -29,9 +29,7 @@ def sweep_page(sweep: SweepResult) -> Page:
     verdict, tone = _verdict(sweep)
     complete, repeats = sum(c.complete for c in sweep.cells), sum(c.repeats for c in sweep.cells)
     efficiencies = [cell.efficiency for cell in sweep.cells if cell.efficiency is not None]
-    regressed = [
-        (cell, cell.diff) for cell in sweep.cells if cell.diff and cell.diff.outcome in ("regression", "node")
-    ]
+    regressed = [(cell, cell.diff) for cell in sweep.cells if cell.diff and cell.diff.outcome in ("regression", "node")]
     return Page(
         kind="sweep",
         title=sweep.name,
@@ -41,11 +39,7 @@ def sweep_page(sweep: SweepResult) -> Page:
         figures=[
             ("Cells", f"{len(sweep.cells):,}"),
             ("Repeats complete", f"{complete:,} of {repeats:,}"),
-            *(
-                [(f"Lowest {sweep.scaling} scaling efficiency", f"{min(efficiencies):.0%}")]
-                if efficiencies
-                else []
-            ),
+            *([(f"Lowest {sweep.scaling} scaling efficiency", f"{min(efficiencies):.0%}")] if efficiencies else []),
         ],
         sections=[
             health.findings_section(sweep.findings),
@@ -74,13 +68,9 @@ def _verdict(sweep: SweepResult) -> tuple[str, Tone]:
     failed = sum(cell.complete < cell.repeats for cell in sweep.cells)
     regressed = sum(bool(cell.diff and cell.diff.outcome == "regression") for cell in sweep.cells)
     total = counted(len(sweep.cells), "cell")
-    news = [
-        f"{n} of {total} {what}." for n, what in ((failed, "did not complete"), (regressed, "regressed")) if n
-    ]
+    news = [f"{n} of {total} {what}." for n, what in ((failed, "did not complete"), (regressed, "regressed")) if n]
     worried = news or any(finding.severity != "info" for finding in sweep.findings)
-    return " ".join(
-        news
-    ) or f"{total} completed.", "bad" if sweep.exit_code else "warning" if worried else "good"
+    return " ".join(news) or f"{total} completed.", "bad" if sweep.exit_code else "warning" if worried else "good"
 
 
 def _cell_table(results: Sequence[CellResult]) -> Table | None:
@@ -127,9 +117,7 @@ def _scaling(sweep: SweepResult) -> Gallery | None:
         _against_ranks("wall-time", "Wall time, s", curves, lambda c: c.wall_s, ideal_slope),
         _against_ranks("efficiency", "Efficiency by wall time", curves, lambda c: c.efficiency),
         _against_ranks("kernel-time", "Kernel time per rank, s", curves, _kernel_s, ideal_slope),
-        _against_ranks(
-            "kernel-efficiency", "Efficiency by kernel time", curves, lambda c: c.kernel_efficiency
-        ),
+        _against_ranks("kernel-efficiency", "Efficiency by kernel time", curves, lambda c: c.kernel_efficiency),
     ]
     return Gallery(list(filter(None, charts)), wide=True) if any(charts) else None
 
@@ -150,9 +138,7 @@ def _against_ranks(
         ranks, values = [cell.ranks for cell, _ in points], [value for _, value in points]
         shown = [f"{v:.1%}" if ideal_slope is None else units.duration(v * 1e9) for v in values]
         ideal = [values[0] * (n / ranks[0]) ** (ideal_slope or 0) for n in ranks]
-        hover = [
-            f"{plots.literal(cell_name(c.values))}<br>{v}" for (c, _), v in zip(points, shown, strict=True)
-        ]
+        hover = [f"{plots.literal(cell_name(c.values))}<br>{v}" for (c, _), v in zip(points, shown, strict=True)]
         traces += [
             {"x": ranks, "y": ideal, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
             | {"line": {"color": "--neutral", "dash": "dot", "width": 1}},

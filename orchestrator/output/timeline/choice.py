@@ -5,7 +5,7 @@ import re
 from orchestrator.errors import GpuprofError, UsageError
 from orchestrator.output.timeline.slices import Window
 from orchestrator.records.summary import RankSummary, Summary
-from orchestrator.text import number_ranges
+from orchestrator.text import number_ranges, parse_ranges
 
 DEFAULT_RANKS = 16
 
@@ -27,28 +27,15 @@ def choose_ranks(summary: Summary, selection: str | None) -> list[RankSummary]:
         return [recorded[at] for at in sorted(places[:DEFAULT_RANKS])]
     if selection.strip().lower() == "all":
         return recorded
-    spans = _spans(selection)
+    if not (spans := parse_ranges(selection)):
+        raise UsageError(f'--ranks: "{selection}" is not a choice of ranks. Write all, or a list such as 0,4-7.')
     for span in spans:
         if not any(rank.rank in span for rank in recorded if rank.rank is not None):
             numbers = number_ranges(rank.rank for rank in recorded if rank.rank is not None)
-            there = (
-                f"These ranks have one: {numbers}." if numbers else "The reports have no ranks: leave it out."
-            )
+            there = f"These ranks have one: {numbers}." if numbers else "The reports have no ranks: leave it out."
             named = f"rank {span[0]}" if len(span) == 1 else f"ranks {span[0]}-{span[-1]}"
             raise UsageError(f"--ranks: there is no report for {named}. {there}")
     return [rank for rank in recorded if rank.rank is not None and any(rank.rank in span for span in spans)]
-
-
-def _spans(selection: str) -> list[range]:
-    matches = [
-        re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", part) for part in selection.split(",")
-    ]
-    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
-    if len(spans) < len(matches) or not all(spans):
-        raise UsageError(
-            f'--ranks: "{selection}" is not a choice of ranks. Write all, or a list such as 0,4-7.'
-        )
-    return spans
 
 
 def parse_window(start: str | None, end: str | None) -> Window:
@@ -64,7 +51,5 @@ def parse_window(start: str | None, end: str | None) -> Window:
 def _time_ns(option: str, text: str) -> int:
     match = re.fullmatch(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*(\w*)\s*", text)
     if not match or match[2] not in _UNITS_NS:
-        raise UsageError(
-            f'{option}: "{text}" is not a time. Write seconds, or add a unit: 1.5, 200ms, 40us, 2m.'
-        )
+        raise UsageError(f'{option}: "{text}" is not a time. Write seconds, or add a unit: 1.5, 200ms, 40us, 2m.')
     return round(min(float(match[1]) * _UNITS_NS[match[2]], Window.end_ns))

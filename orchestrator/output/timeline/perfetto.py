@@ -59,9 +59,7 @@ def write_trace(
         }
         write(encode(event) + b",\n")
     write(b",\n".join(map(encode, _names(rank_names, rows, first_tid))))
-    write(
-        b'\n],"displayTimeUnit":"ns","otherData":%b}\n' % encode({"schema_version": SCHEMA_VERSION, **about})
-    )
+    write(b'\n],"displayTimeUnit":"ns","otherData":%b}\n' % encode({"schema_version": SCHEMA_VERSION, **about}))
     return counts
 
 

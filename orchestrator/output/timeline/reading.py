@@ -59,9 +59,7 @@ class ReportReader:
         for ranges in events.ranges(self._tables, self._last_ns):
             domains |= ranges.domains
             scopes, scope = np.unique(pair(ranges.pid, ranges.domain_id), return_inverse=True)
-            label = self._labels(
-                pair(scope, ranges.name_index), partial(label_of, ranges.names, scopes.tolist())
-            )
+            label = self._labels(pair(scope, ranges.name_index), partial(label_of, ranges.names, scopes.tolist()))
             self._add(ranges, self._thread_tracks(ranges.thread), label)
 
     def _add(self, spans: events.Spans, track: Ints, label: Ints, size_bytes: Ints | None = None) -> None:
@@ -81,9 +79,7 @@ class ReportReader:
         return translate(pair(owner, stream), track_of)
 
     def _thread_tracks(self, threads: Ints) -> Ints:
-        return translate(
-            threads, lambda thread: self._track(process_id(thread), f"thread {thread & 0xFFFFFF}")
-        )
+        return translate(threads, lambda thread: self._track(process_id(thread), f"thread {thread & 0xFFFFFF}"))
 
     def _track(self, pid: int, name: str) -> int:
         rank_index = self._rank_index_of(pid)

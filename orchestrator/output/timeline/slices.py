@@ -85,9 +85,7 @@ class Slices:
             start, end = block[:2]
             block = block[:, (start < window.end_ns) & ((end > window.start_ns) | (start == window.start_ns))]
             block = block[:, np.lexsort((-block[1], block[0]))]
-            block = np.vstack(
-                [block[:2].clip(window.start_ns, window.end_ns), block[2:], block[1] - block[0]]
-            )
+            block = np.vstack([block[:2].clip(window.start_ns, window.end_ns), block[2:], block[1] - block[0]])
             for first in range(0, block.shape[1], _ROWS_AT_ONCE):
                 yield from block[:, first : first + _ROWS_AT_ONCE].T.tolist()
 

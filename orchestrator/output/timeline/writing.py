@@ -89,9 +89,7 @@ def _gather(
                     tables,
                     context,
                     slices,
-                    rank_index_of=partial(
-                        _place_of, chosen, context.mpi_ranks if owners[report] > 1 else None
-                    ),
+                    rank_index_of=partial(_place_of, chosen, context.mpi_ranks if owners[report] > 1 else None),
                     # An export without a clock can only start along with the others.
                     epoch_ns=(slices.first_ns or 0)
                     if context.start_utc_ns is None
@@ -135,6 +133,4 @@ def _clock_warnings(summary: Summary, ranks: Sequence[RankSummary]) -> list[str]
     unmeasured = hosts - clocks.offsets_ns(summary).keys()
     if len(hosts) < 2 or not unmeasured:
         return []
-    return [
-        f"No clock offset was measured for {counted(len(unmeasured), 'node')}, so each keeps its own clock."
-    ]
+    return [f"No clock offset was measured for {counted(len(unmeasured), 'node')}, so each keeps its own clock."]

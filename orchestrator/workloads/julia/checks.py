@@ -20,21 +20,13 @@ def _with_cuda(facts: Facts) -> Iterator[Finding]:
     version, profile = facts.packages.version("CUDA"), facts.job.profile
     cuda = f"CUDA.jl {facts.packages.versions['CUDA']}".strip()
     if (5,) <= version < (5, 4):
-        yield hazards.OLD_CUDA.found(
-            f"In {cuda}, CUDA.@profile competes with nsys unless it has external=true."
-        )
+        yield hazards.OLD_CUDA.found(f"In {cuda}, CUDA.@profile competes with nsys unless it has external=true.")
     elif () < version < FIRST_TO_ASK_NSYS and profile.capture != "cuda-api":
-        yield hazards.OLD_CUDA.found(
-            f'In {cuda}, CUDA.@profile runs "nsys start", which fails while nsys records.'
-        )
+        yield hazards.OLD_CUDA.found(f'In {cuda}, CUDA.@profile runs "nsys start", which fails while nsys records.')
     if sys.platform == "win32" and () < facts.packages.version("NVTX") < (1,):
-        yield hazards.OLD_CUDA.found(
-            f"On Windows, {cuda} with NVTX.jl before 1.0 can crash under nsys as it loads."
-        )
+        yield hazards.OLD_CUDA.found(f"On Windows, {cuda} with NVTX.jl before 1.0 can crash under nsys as it loads.")
     if facts.toolkit_dir and not facts.packages.uses_local_toolkit:
-        yield hazards.SHADOWED.found(
-            f"LD_LIBRARY_PATH holds {facts.toolkit_dir}, but {cuda} uses its own toolkit."
-        )
+        yield hazards.SHADOWED.found(f"LD_LIBRARY_PATH holds {facts.toolkit_dir}, but {cuda} uses its own toolkit.")
     for name in _RETIRED_VARIABLES:
         if name in facts.env and not () < version < (4,):
             yield hazards.RETIRED.found(f"{name} is set, and {cuda} no longer reads it.")
@@ -45,10 +37,6 @@ def _with_cuda(facts: Facts) -> Iterator[Finding]:
 def _with_mpi(facts: Facts) -> Iterator[Finding]:
     binary, family, chosen = facts.packages.mpi_binary, facts.packages.mpi_family, facts.job.profile.mpi_impl
     if family and chosen and chosen != family:
-        yield hazards.WRONG_MPI.found(
-            f"profile.mpi_impl is {chosen}, but MPI.jl's library is of the {family} family."
-        )
+        yield hazards.WRONG_MPI.found(f"profile.mpi_impl is {chosen}, but MPI.jl's library is of the {family} family.")
     if binary and binary.endswith("_jll") and facts.job.resources.ranks > 1:
-        yield hazards.BUNDLED_MPI.found(
-            f"MPI.jl loads {binary}; each rank may find itself alone in its world."
-        )
+        yield hazards.BUNDLED_MPI.found(f"MPI.jl loads {binary}; each rank may find itself alone in its world.")

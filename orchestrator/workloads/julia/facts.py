@@ -63,9 +63,7 @@ def gather(context: Context, command: Sequence[str]) -> Facts:
         problem=problem,
         packages=used,
         cuda_aware_mpi=_cuda_aware_mpi(used, env, container),
-        toolkit_dir=next(
-            (d for d in library_path.split(":") if d and any(Path(d).glob("libcublas.so*"))), None
-        ),
+        toolkit_dir=next((d for d in library_path.split(":") if d and any(Path(d).glob("libcublas.so*"))), None),
     )
 
 

@@ -59,19 +59,12 @@ def _capture_options(facts: Facts) -> Change | None:
     is_current = "CUDA" in facts.packages and not () < facts.packages.version("CUDA") < FIRST_TO_ASK_NSYS
     if facts.job.profile.capture != "cuda-api" or not is_current or facts.user_passes("--start-later", "-Y"):
         return None
-    return Change(
-        nsys_options=["--start-later=true"], reason=f"{cuda} starts the recording at CUDA.@profile."
-    )
+    return Change(nsys_options=["--start-later=true"], reason=f"{cuda} starts the recording at CUDA.@profile.")
 
 
 def _mpi_impl(facts: Facts) -> Change | None:
     family = facts.packages.mpi_family
-    if (
-        not family
-        or "mpi" not in facts.job.trace
-        or facts.job.profile.mpi_impl
-        or facts.user_passes("--mpi-impl")
-    ):
+    if not family or "mpi" not in facts.job.trace or facts.job.profile.mpi_impl or facts.user_passes("--mpi-impl"):
         return None
     return Change(
         nsys_options=[f"--mpi-impl={family}"],
@@ -96,9 +89,7 @@ def _gc_ranges(facts: Facts) -> Change | None:
 
 
 def _precompile(facts: Facts) -> Change | None:
-    if facts.problem or not (
-        facts.julia.project or facts.env.get("JULIA_PROJECT") or facts.packages.versions
-    ):
+    if facts.problem or not (facts.julia.project or facts.env.get("JULIA_PROJECT") or facts.packages.versions):
         return None
     return Change(
         wording="instantiate and precompile once, before the ranks",

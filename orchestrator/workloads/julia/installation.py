@@ -48,6 +48,4 @@ def library_path(env: Mapping[str, str], container: Sequence[str]) -> str:
     """The LD_LIBRARY_PATH that Julia would otherwise get. A container sets its own."""
     if not container:
         return env.get("LD_LIBRARY_PATH", "")
-    return process.run(
-        [*container, "printenv", "LD_LIBRARY_PATH"], timeout_s=_TIMEOUT_S, env=env
-    ).stdout.strip()
+    return process.run([*container, "printenv", "LD_LIBRARY_PATH"], timeout_s=_TIMEOUT_S, env=env).stdout.strip()

@@ -63,9 +63,7 @@ def assignments(command: Sequence[str]) -> dict[str, str]:
 def reassigned(command: Sequence[str], variables: Mapping[str, str]) -> list[str]:
     """The command with new values for those variables that it sets itself, and would otherwise undo."""
     start = position(command) or 0
-    own = {
-        f"{name}={old}": f"{name}={variables.get(name, old)}" for name, old in assignments(command).items()
-    }
+    own = {f"{name}={old}": f"{name}={variables.get(name, old)}" for name, old in assignments(command).items()}
     return [*(own.get(word, word) for word in command[:start]), *command[start:]]
 
 

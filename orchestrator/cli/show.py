@@ -1,0 +1,96 @@
+"""The command that prints results."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.common import Json, Run, note, print_json
+from orchestrator.errors import GpuprofError, UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.records.folder import RunFolder
+
+app = typer.Typer()
+
+TableName = StrEnum("TableName", "kernels nccl memory api nvtx mpi gpus ranks nodes imbalance metrics findings")
+
+
+@app.command()
+def show(
+    run: Run = "latest",
+    table: Annotated[TableName | None, typer.Option(metavar="NAME", help=f"One of: {', '.join(TableName)}.")] = None,
+    kernel: Annotated[str | None, typer.Option(metavar="TEXT", help="Only kernels with this in their name.")] = None,
+    host: Annotated[str | None, typer.Option(metavar="LIST", help="Only these nodes, such as n[1-4].")] = None,
+    rank: Annotated[str | None, typer.Option(metavar="LIST", help="Only these ranks, such as 0,4-7.")] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="UUID", help="Only the GPU whose UUID starts so.")] = None,
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Rows in each table.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every row.")] = False,
+    parquet: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the tables here as Parquet.")] = None,
+    ncu: Annotated[
+        str | None, typer.Option(metavar="KERNEL", help="Print an Nsight Compute command for this kernel.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the results of a run, a merge, a sweep or an audit.
+
+    \b
+    Examples:
+      gpuprof show latest
+      gpuprof show latest --table nvtx --rank 3
+      gpuprof show summary/ --kernel stencil --json
+    """
+    from orchestrator.analysis.selection import Selection, narrowed
+    from orchestrator.records import index, store
+    from orchestrator.records.summary import Summary
+
+    folder = index.find(run)
+    selection = Selection(kernel=kernel, hosts=host, ranks=rank, gpu=gpu)
+    if _shown_by_another(folder, as_json, has_options=any((table, kernel, host, rank, gpu, parquet, ncu))):
+        return
+    summary = narrowed(store.read(folder.summary, Summary), selection)
+    if ncu is not None:
+        from orchestrator.campaigns.ncu import command
+
+        line = command(folder, summary, ncu)
+        print_json({"command": line}) if as_json else print(line)
+    elif parquet:
+        from orchestrator.output.files import write_parquet
+
+        files = [str(path) for path in write_parquet(parquet, summary)]
+        print_json({"files": files}) if as_json else note(f"Wrote {len(files)} tables to {parquet}.")
+    elif as_json:
+        print_json(summary)
+    else:
+        from orchestrator.output.console import console
+        from orchestrator.output.summary import TOP, TOP_OF_ONE_TABLE, print_summary, print_table
+
+        rows = None if everything else top or (TOP_OF_ONE_TABLE if table else TOP)
+        if table:
+            print_table(console(), summary, table, rows, selection.picks_gpus)
+        else:
+            print_summary(console(), summary, rows, selection.picks_gpus)
+            note('"--table NAME", "--all" and the filters in "gpuprof show --help" reach the rest.')
+
+
+def _shown_by_another(folder: "RunFolder", as_json: bool, has_options: bool) -> bool:
+    """Sweeps and audits have printers of their own. A folder without results is an error."""
+    state = folder.state() if folder.exists() else None
+    kind = state.kind if state else "merge"
+    if kind in ("sweep", "audit") and has_options:
+        raise UsageError(f"Tables and filters are for single runs and merges, not for this {kind}.")
+    if kind == "sweep":
+        from orchestrator.cli.nightly import show_sweep
+
+        show_sweep(folder, as_json)
+    elif state and not folder.summary.exists():
+        advice = f'See "gpuprof status {state.id}"'
+        if kind == "run":
+            advice += f'. If its job has ended, "gpuprof merge {state.id}" summarises what it left'
+        raise GpuprofError(f"{state.id} has no results yet. {state.message + ' ' if state.message else ''}{advice}.")
+    elif kind == "audit":
+        from orchestrator.cli.health import show_audit
+
+        show_audit(folder, as_json)
+    return kind in ("sweep", "audit")
