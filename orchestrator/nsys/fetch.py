@@ -35,7 +35,8 @@ def install(version: str | None = None, home: Path | None = None, say: Callable[
 
 def licence_of(nsys: Path) -> Path:
     """The text of NVIDIA's licence that came with a fetched nsys."""
-    return nsys.parents[2] / "LICENSE"
+    plain = nsys.parents[2] / "LICENSE"
+    return plain if plain.exists() else nsys.parents[2] / "docs" / "CopyrightAndLicenses" / "index.html"
 
 
 def install_packages(prefix: Path, specs: list[str], cache: Path, with_dependencies: bool = True) -> None:

@@ -28,7 +28,7 @@ _ENDINGS = {
     "timeout": "The workload was stopped at its timeout",
     "preempted": "The job was pre-empted",
     "cancelled": "The run was cancelled",
-    "lost": "The job ended without finishing its summary",
+    "lost": "The job lost a node or was killed",
 }
 
 

@@ -53,6 +53,7 @@ class Agent:
     def _on_sigterm(self) -> None:
         """Slurm's notice. It may leave only seconds, so saving does not wait for the driver."""
         self._node.capture.interrupt()
+        self._node.expect_sigkill()
         self._say(Event(kind="terminated", host=self._host))
         self._node.capture.stop()
 

@@ -58,6 +58,10 @@ class Capture:
         self.interrupt()
         _for_all(Watch.save, self._watches)
 
+    def rescue(self) -> None:
+        """Move what nsys has written, imported or not, without waiting for more."""
+        _for_all(Watch.deliver, self._watches)
+
     def end(self) -> None:
         """End the programs, and then all that is left of nsys."""
         for watch in self._watches:

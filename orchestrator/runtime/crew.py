@@ -33,6 +33,7 @@ class Crew:
         self._replies: dict[tuple[Task | None, str], Event] = {}
         self._hellos: dict[str, Event] = {}
         self._is_gone = False
+        self._patience_s = _SILENCE_S
         self.exit_codes: dict[int, int] = {}
         """Of the ranks that have ended by themselves."""
         self.was_terminated = False
@@ -48,7 +49,11 @@ class Crew:
 
     def lost(self) -> list[str]:
         now = time.monotonic()
-        return [host for host in self.hosts if self._is_gone or now - self._heard[host] > _SILENCE_S]
+        return [host for host in self.hosts if self._is_gone or now - self._heard[host] > self._patience_s]
+
+    def lose_patience(self) -> None:
+        """A node is known to have died, so one missed heartbeat is enough to tell which."""
+        self._patience_s = 1.5 * messages.HEARTBEAT_S
 
     def assemble(self, interrupted: Callable[[], object]) -> None:
         deadline = time.monotonic() + _START_S

@@ -38,6 +38,9 @@ def drive(folder: RunFolder) -> int:
     stages.run()
     folder.reserve.unlink(missing_ok=True)
     book.stage("merge")
+    if stages.is_out_of_time():  # A merge that is killed leaves its exports behind. "gpuprof merge" takes over.
+        shutil.rmtree(folder.private, ignore_errors=True)
+        return ExitCode.WORKLOAD
     if book.info.ending == "not-started" and _resubmit(plan, folder, stages.broken_nodes()):
         return ExitCode.UNHEALTHY
     return finish(folder, plan).exit_code

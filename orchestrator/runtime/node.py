@@ -34,6 +34,8 @@ from orchestrator.workloads.base import Context, Launch
 
 _HOOK_TIMEOUT_S = 120
 _EXAMINATION_END_S = 20
+_USABLE_SHARE = 0.7
+"""Of the time before SIGKILL. The rest is for copying what nsys has written by then, and cleaning up."""
 
 
 class Node:
@@ -48,6 +50,8 @@ class Node:
         self._examining = threading.Lock()
         self._trial: Order | None = None
         self._separate = False
+        self._arrangement: Arrangement | None = None
+        self._sigterms = 0
         self._owes_after_hook = threading.Semaphore(0)
 
     def perform(self, command: Command) -> None:
@@ -71,8 +75,25 @@ class Node:
             self._end()
         finally:
             self._examining.acquire(timeout=_EXAMINATION_END_S)
-            if self._outcome and self._outcome.tmp:
-                shutil.rmtree(self._outcome.tmp, ignore_errors=True)
+            self._remove_tmp()
+
+    def expect_sigkill(self) -> None:
+        """Call this at each SIGTERM. With a grace period, Slurm's first is only a warning."""
+        self._sigterms += 1
+        arrangement = self._arrangement
+        if arrangement and arrangement.kill_wait_s is not None and self._sigterms > arrangement.survives_sigterm:
+            timer = threading.Timer(arrangement.kill_wait_s * _USABLE_SHARE, self._abandon)
+            timer.daemon = True
+            timer.start()
+
+    def _abandon(self) -> None:
+        marked.send(marked.marked(self._mark), signal.SIGKILL)
+        self.capture.rescue()
+        self._remove_tmp()
+
+    def _remove_tmp(self) -> None:
+        if self._outcome and self._outcome.tmp:
+            shutil.rmtree(self._outcome.tmp, ignore_errors=True)
 
     def _set_up(self) -> None:
         job, site = self._plan.job, self._plan.site
@@ -184,10 +205,8 @@ class Node:
 
     def _arm(self) -> None:
         assert self._outcome
-        arrangement, hostname = (
-            store.read(self._folder.private / "arrangement", Arrangement),
-            socket.gethostname(),
-        )
+        arrangement = self._arrangement = store.read(self._folder.private / "arrangement", Arrangement)
+        hostname = socket.gethostname()
         orders = Orders(
             plan=self._plan,
             folder=self._folder,

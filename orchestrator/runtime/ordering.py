@@ -41,6 +41,8 @@ class Arrangement(Stored, kw_only=True):
     mpi_impl: str | None = None
     profiles_every_rank: bool = True
     survives_sigterm: bool = False
+    kill_wait_s: float | None = None
+    """How long Slurm leaves between its last SIGTERM and SIGKILL."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,6 +49,7 @@ class Stages:
         self._allocation = Allocation(plan.site, plan.job.resources)
         self._env: Mapping[str, str] = os.environ
         self._reports: dict[str, NodeReport] = {}
+        self._has_grace = False
         agent = [*plan.python, "-m", "orchestrator.runtime.agent", str(folder.path)]
         self._crew = Crew(self._allocation, agent, dict(os.environ))
 
@@ -59,6 +60,15 @@ class Stages:
             for host, report in self._reports.items()
             if report.status.verdict == "broken"
         }
+
+    def is_out_of_time(self) -> bool:
+        """Slurm is about to kill the job, and some report would have to be exported before a merge."""
+        folder = self._folder
+        is_doomed = self._alarm.job_id and self._crew.was_terminated and not self._has_grace
+        return bool(is_doomed) and any(
+            not folder.digest(rank).exists() and (folder.report(rank).exists() or folder.stream(rank).exists())
+            for rank in range(self._plan.job.resources.ranks)
+        )
 
     def run(self) -> None:
         try:
@@ -71,6 +81,7 @@ class Stages:
         except HaltError as halt:
             self._book.add(halt.findings)
             self._note_ending(halt.ending)
+            self._note_lost_nodes()
         finally:
             self._crew.dismiss()
 
@@ -167,7 +178,9 @@ class Stages:
             survives_sigterm=bool(
                 job_id and plan.job.allows("survive-preemption") and slurm_job.has_preemption_grace(job_id)
             ),
+            kill_wait_s=slurm_job.kill_wait_s() if job_id else None,
         )
+        self._has_grace = arrangement.survives_sigterm
         self._book.info.fixes = [*self._book.info.fixes, *ordering.fixes(plan, arrangement)]
         store.write(self._folder.private / "arrangement", arrangement)
         if problems := self._ask(Command(task="arm")):
@@ -180,6 +193,7 @@ class Stages:
             self._note_ending(self._watch(lambda: step.poll() is None))
             self._book.stage("save")
             self._crew.ask(Command(task="stop"))
+            self._note_lost_nodes()
             if self._book.info.ending == "completed":  # Let the launcher see its ranks leave in peace.
                 with suppress(subprocess.TimeoutExpired):
                     step.wait(10)
@@ -208,7 +222,16 @@ class Stages:
 
     def _note_ending(self, ending: Ending) -> None:
         self._book.info.ending = ending
-        self._book.add(failures.stop_findings(ending, self._plan.job, self._crew.lost()))
+        if ending == "lost":  # Which node is lost shows once the others have answered.
+            self._crew.lose_patience()
+        else:
+            self._book.add(failures.stop_findings(ending, self._plan.job))
+
+    def _note_lost_nodes(self) -> None:
+        if self._book.info.ending == "lost":
+            self._book.add(failures.stop_findings("lost", self._plan.job, self._crew.lost()))
+            with suppress(OSError):
+                self._book.save()
 
     def _digest(self) -> None:
         self._folder.reserve.unlink(missing_ok=True)

@@ -41,7 +41,7 @@ class Watch:
         self._log = folder.nsys_log(order.rank)
         self._record = RankRecord(rank=order.rank, host=host, profiled=order.session is not None)
         self._pipe: int | None = None
-        self._saving = threading.Lock()
+        self._saving, self._delivering = threading.Lock(), threading.Lock()
         self._is_saved = False
 
     def arm(self) -> None:
@@ -91,11 +91,15 @@ class Watch:
                     saving.stop_collection(session, self._env, self._log)
                 else:
                     self._await_wrapper()
-                if problem := saving.deliver(session, self._folder, self.order.rank):
-                    self._note("report-not-saved", f"Cannot write to {self._folder.reports}: {os.strerror(problem)}.")
+                self.deliver()
             self.write_record()
             if self._pipe is not None:
                 os.write(self._pipe, b"\n")
+
+    def deliver(self) -> None:
+        with self._delivering:
+            if (session := self.order.session) and (problem := saving.deliver(session, self._folder, self.order.rank)):
+                self._note("report-not-saved", f"Cannot write to {self._folder.reports}: {os.strerror(problem)}.")
 
     def _await_wrapper(self) -> None:
         """Without a separate collector only the rank's own step is sure to see the session."""

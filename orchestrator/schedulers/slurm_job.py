@@ -31,6 +31,14 @@ def ending(job_id: str) -> Ending | None:
     return "lost" if words & {"NODE_FAIL", "NodeDown"} else None
 
 
+def kill_wait_s() -> float:
+    """How long Slurm leaves between SIGTERM and SIGKILL."""
+    with suppress(SlurmError):
+        if match := re.search(r"^KillWait\s*= (\d+)", once(["scontrol", "show", "config"]), re.MULTILINE):
+            return int(match[1])
+    return 30
+
+
 def has_preemption_grace(job_id: str) -> bool:
     """Whether the job can be pre-empted with a grace period, which its partition or its QoS may give."""
     job = _fields("job", job_id)

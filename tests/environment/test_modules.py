@@ -16,7 +16,7 @@ def init(request, tmp_path, monkeypatch):
     folder = tmp_path / "modules"
     folder.mkdir()
     (folder / "tool").write_text("#%Module\nsetenv TOOL {a b}\nprepend-path PATH /tool/bin\nputs stderr hello\n")
-    (folder / "poison").write_text(f"#%Module\nsetenv PYTHONHOME /nowhere\nsetenv PYTHONPATH {tmp_path}\n")
+    (folder / "poison").write_text(f"#%Module\nsetenv PYTHONHOME /nowhere\nsetenv PYTHONPATH {folder}\n")
     (folder / "picky").write_text('#%Module\nif {[info hostname] eq "n2"} {error "not here"}\n')
     monkeypatch.setenv("MODULEPATH", str(folder))
     if request.param == "lmod":
@@ -40,7 +40,7 @@ def test_the_module_that_fails_is_the_one_named(init):
 
 @pytest.mark.parametrize("init", ["lmod"], indirect=True)
 def test_the_build_and_the_ranks_get_the_modules_and_gpuprof_does_not(cluster, nsys, init, tmp_path):
-    (tmp_path / "msgspec.py").write_text("raise SystemExit('a module reached gpuprof')")
+    (tmp_path / "modules" / "msgspec.py").write_text("raise SystemExit('a module reached gpuprof')")
     say = "echo $TOOL $PYTHONHOME"
     run = Run(spec(["sh", "-c", say], 1, 2, workload={"build": say}, modules=["poison"]), site(modules=["tool"]))
 

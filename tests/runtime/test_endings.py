@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -104,7 +105,8 @@ def merged_after_its_end(run):
     return summary
 
 
-def test_plain_scancel_ends_in_a_summary(cluster, ranges):
+def test_plain_scancel_ends_in_a_summary_even_with_no_time_to_import(start_cluster, ranges):
+    cluster = start_cluster(conf="KillWait=4")
     run = hanging(ranges, site())
     cluster.slurm("scancel", run.job_id())
 
@@ -123,12 +125,14 @@ def test_a_killed_driver_ends_in_a_summary(cluster, ranges, tmp_path):
 def test_a_dead_node_ends_in_a_summary(cluster, ranges):
     run = hanging(ranges, site())
     cluster.stop_node("n2")
+    time.sleep(8)  # More than one heartbeat.
     cluster.slurm("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=silent")  # Slurm would, in 40 s.
 
     summary = merged_after_its_end(run)
 
     assert summary["run"]["ending"] == "lost"
     assert summary.states[1] == "missing"
+    assert "n2" in [found["host"] for found in summary.found("run-lost")]
     assert_nothing_is_left(run, cluster, nodes=["n1"])
 
 
