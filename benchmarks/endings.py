@@ -27,7 +27,7 @@ def kernels_by_rank(summary: str) -> list[int]:
 def with_gpuprof(ending: str, name: str, nsys: str, nsys_args: str) -> list[int]:
     spec = {
         "workload": {"command": ["./launches", KERNELS, ending]},
-        "resources": {"nodes": RANKS, "time": "1m" if ending == "hang" else "5m"},
+        "resources": {"nodes": RANKS, "exclusive": True, "time": "1m" if ending == "hang" else "5m"},
         "profile": {"nsys_args": shlex.split(nsys_args)},
     }
     Path(f"{name}.yaml").write_text(json.dumps(spec))
@@ -40,7 +40,7 @@ def with_plain_nsys(ending: str, name: str, nsys: str, _: str) -> list[int]:
     Path(name).mkdir()
     profile = [nsys, "profile", "-t", "cuda,nvtx,mpi", "-s", "none", "-o", f"{name}/rank%q{{SLURM_PROCID}}"]
     line = shlex.join(["srun", "--mpi=pmix", "-K0", *profile, "./launches", str(KERNELS), ending])
-    sizes = [f"--nodes={RANKS}", "--ntasks-per-node=1", "--gpus-per-node=1", "--time=1"]
+    sizes = [f"--nodes={RANKS}", "--ntasks-per-node=1", "--gpus-per-node=1", "--exclusive", "--time=1"]
     subprocess.run(["sbatch", "--wait", *sizes, f"--output={name}/log", f"--wrap={line}"], capture_output=True)
     reports = map(str, Path(name).glob("*.nsys-rep"))
     return kernels_by_rank(

@@ -74,6 +74,8 @@ class Agent:
         while True:
             for rank, code in self._node.capture.newly_ended():
                 self._say(Event(kind="rank-ended", host=self._host, number=rank, exit_code=code))
+            if self._node.capture.newly_aborting():
+                self._say(Event(kind="aborting", host=self._host))
             if time.monotonic() - heartbeat > messages.HEARTBEAT_S:
                 heartbeat = time.monotonic()
                 self._say(Event(kind="alive", host=self._host))

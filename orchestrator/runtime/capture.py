@@ -50,6 +50,9 @@ class Capture:
                 threading.Thread(target=watch.save, daemon=True).start()
         return ended
 
+    def newly_aborting(self) -> bool:
+        return sum(watch.has_begun_to_abort() for watch in self._watches) > 0
+
     def interrupt(self) -> None:
         for watch in self._watches:
             watch.interrupt()

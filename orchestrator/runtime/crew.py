@@ -36,7 +36,7 @@ class Crew:
         self._patience_s = _SILENCE_S
         self.exit_codes: dict[int, int] = {}
         """Of the ranks that have ended by themselves."""
-        self.was_terminated = False
+        self.was_terminated = self.is_aborting = False
         threading.Thread(target=self._read, daemon=True).start()
 
     @property
@@ -112,6 +112,8 @@ class Crew:
             self._replies[event.task, event.host] = event
         elif event.kind == "rank-ended":
             self.exit_codes[event.number] = event.exit_code
+        elif event.kind == "aborting":
+            self.is_aborting = True
         elif event.kind == "terminated":
             self.was_terminated = True
 

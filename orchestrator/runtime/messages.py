@@ -23,7 +23,7 @@ class Command(Record, kw_only=True, omit_defaults=True):
 
 
 class Event(Record, kw_only=True, omit_defaults=True):
-    kind: Literal["hello", "alive", "done", "rank-ended", "terminated"]
+    kind: Literal["hello", "alive", "done", "rank-ended", "aborting", "terminated"]
     host: str
     task: Task | None = None
     ok: bool = True

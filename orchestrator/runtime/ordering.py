@@ -31,6 +31,7 @@ done; shift
 echo "$code $EPOCHREALTIME" >"$marks.ended"
 [ ! -p "$pipe" ] || read -r _ <"$pipe"; exit $code"""
 HOLD_PIPE = "hold"
+_ABORT_DELAY_S = 5
 
 
 class Arrangement(Stored, kw_only=True):
@@ -150,6 +151,9 @@ def _variable_fixes(plan: Plan, arrangement: Arrangement) -> list[tuple[str, str
     if "mpi" in job.trace and not arrangement.profiles_every_rank:
         reason = "MPI tracing hangs otherwise when only some ranks are profiled"
         fixes.append(("mpi-rank-subset", "NSYS_MPI_STORE_TEAMS_PER_RANK", "1", reason))
+    if arrangement.mpi_impl == "openmpi" and job.resources.ranks > 1 and job.profile.ranks != "none":
+        reason = "Open MPI then waits before an abort kills the ranks, which leaves time to save their events"
+        fixes.append(("abort-delay", "OMPI_MCA_opal_abort_delay", str(_ABORT_DELAY_S), reason))
     if job.profile.capture == "nvtx":
         reason = "otherwise only a registered string can start the capture"
         fixes.append(("nvtx-any-string", "NSYS_NVTX_PROFILER_REGISTER_ONLY", "0", reason))

@@ -205,12 +205,15 @@ class Stages:
         """Wait until the ranks have ended or must be stopped, and say which."""
         codes, job = self._crew.exit_codes, self._plan.job
         timeout = time.monotonic() + (job.workload.timeout or float("inf"))
-        give_up = float("inf")
+        give_up, is_saving = float("inf"), False
         while len(codes) < job.resources.ranks:
             reason, now = self._pause(), time.monotonic()
             self._book.progress(len(codes))
             if reason or now > timeout:
                 return reason or "timeout"
+            if self._crew.is_aborting and not is_saving:  # The ranks have seconds to live.
+                self._crew.tell(Command(task="stop"))
+                give_up, is_saving = min(give_up, now + _AFTER_AN_ERROR_S), True
             for code in set(codes.values()) - {0}:
                 give_up = min(give_up, now + (_AFTER_AN_ERROR_S if code in _EARLY_EXIT_CODES else _AFTER_A_CRASH_S))
             if not is_running():

@@ -1,6 +1,7 @@
 """One rank as its node's agent sees it."""
 
 import os
+import re
 import signal
 import threading
 import time
@@ -22,6 +23,8 @@ from orchestrator.runtime.failures import log_tail
 from orchestrator.runtime.order import Marks, Order, is_alive, order_path
 from orchestrator.runtime.ordering import HOLD_PIPE
 
+_ABORTING = re.compile(r"^\[\S+:\d+\] Delaying for \d+ seconds before aborting", re.MULTILINE)
+
 
 def start_collector(order: Order, log: Path) -> bool:
     """Start the separate collector as a child of this step, where the end of the ranks' step cannot reach it."""
@@ -42,7 +45,8 @@ class Watch:
         self._record = RankRecord(rank=order.rank, host=host, profiled=order.session is not None)
         self._pipe: int | None = None
         self._saving, self._delivering = threading.Lock(), threading.Lock()
-        self._is_saved = False
+        self._is_saved = self._is_aborting = False
+        self._log_size = 0
 
     def arm(self) -> None:
         Path(self.order.marks).parent.mkdir(exist_ok=True)
@@ -67,9 +71,21 @@ class Watch:
 
     def exit_code(self) -> int | None:
         """How the program ended by itself, if it has."""
-        if self._record.exit_code is None and not self._record.interrupted and (end := self._marks.read("ended")):
+        is_own_end = self._is_aborting or not self._record.interrupted
+        if self._record.exit_code is None and is_own_end and (end := self._marks.read("ended")):
             self._record.exit_code, self._record.ended_ns = end.number, end.time_ns
         return self._record.exit_code
+
+    def has_begun_to_abort(self) -> bool:
+        """True once, when Open MPI says that it is waiting before it aborts."""
+        log = self._folder.rank_log(self.order.rank)
+        if self._is_aborting or self._is_saved:
+            return False
+        before = self._log_size
+        with suppress(OSError):
+            self._log_size = log.stat().st_size
+        self._is_aborting = self._log_size != before and bool(_ABORTING.search(log_tail(log)))
+        return self._is_aborting
 
     def interrupt(self) -> None:
         """From now on, the program's end is gpuprof's doing."""

@@ -33,6 +33,7 @@ FIX_NAMES = (
     "julia-memory-pool",
     "julia-gc-ranges",
     "julia-precompile",
+    "abort-delay",
     "gpu-by-local-rank",
     "mpi-impl",
     "mpi-rank-subset",

@@ -78,15 +78,22 @@ def test_ctrl_c_on_a_local_run_keeps_everything(ranges, tmp_path):
     assert_everything_was_kept(Summary(gpuprof("show", "run", "--json", expect=None).json), "cancelled")
 
 
-@pytest.mark.parametrize(("how", "words"), [("segv", "was ended by SIGSEGV"), ("abort", "called MPI_Abort")])
-def test_one_ranks_crash_keeps_every_report_and_names_it(cluster, ranges, how, words):
-    run = Run(spec([ranges, EVENTS, how, 1], 2, 1), site())
+@pytest.mark.parametrize(
+    ("how", "words", "disabled", "kept"),
+    [
+        ("segv", "was ended by SIGSEGV", [], 1),
+        ("abort", "called MPI_Abort", [], 1),
+        ("abort", "called MPI_Abort", ["abort-delay"], 0.5),  # As with other MPIs: what had been flushed.
+    ],
+)
+def test_one_ranks_crash_keeps_every_report_and_names_it(cluster, ranges, how, words, disabled, kept):
+    run = Run(spec([ranges, EVENTS, how, 1], 2, 1, disable_fixes=disabled), site())
 
     summary = run.wait(expect=3)
 
     assert summary.states == ["partial", "partial"]
     assert all((run.path / rank["report"]).exists() for rank in summary["ranks"])
-    assert summary.count("step") > 0.9 * 2 * EVENTS
+    assert summary.count("step") >= kept * 2 * EVENTS
     [failure] = summary.found("workload-failed")
     assert (failure["ranks"], failure["host"]) == ([1], "n2")
     assert f"Rank 1 {words}" in failure["evidence"]
