@@ -104,6 +104,7 @@ def audit(
       gpuprof audit --nodes 'gpu[001-064]' --deadline 2h --out audit-today
     """
     from orchestrator.campaigns import audit as campaign
+    from orchestrator.output.progress import progress_line
     from orchestrator.spec.load import load_site
 
     if drain and not wait:
@@ -123,7 +124,8 @@ def audit(
         note(f'Follow it with "gpuprof wait {run_id}". The results go to {folder.path}.')
         return
     note(f"Auditing as {run_id}, in {folder.path}")
-    result = campaign.wait(folder, lambda done, total: note(f"{done:,} of {total:,} nodes done"))
+    with progress_line() as show:
+        result = campaign.wait(folder, lambda done, total: show(f"{done:,} of {total:,} nodes done"))
     show_audit(folder, as_json, drain)
     raise typer.Exit(result.exit_code)
 

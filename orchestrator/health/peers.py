@@ -4,13 +4,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median, median_low
 
+from msgspec.structs import replace
+
 from orchestrator.health.catalogue import finding
 from orchestrator.records.finding import Finding
-from orchestrator.records.node import CanaryTiming, NodeStatus
+from orchestrator.records.node import CanaryTiming, NodeReport, NodeStatus
 
 _SLOW_RATIO = 1.25
 _FEWEST_TO_COMPARE = 3
 _CLOCK_TOLERANCE_NS = 50_000_000
+
+
+def as_installed(report: NodeReport) -> NodeStatus:
+    """An nsys that healing chose says nothing of the node's image, and must not outvote those that do."""
+    status = report.status
+    if status.inventory and any(fix.name == "another-nsys" for fix in report.fixes):
+        return replace(status, inventory=replace(status.inventory, nsys_version=None))
+    return status
 
 
 def compare(statuses: list[NodeStatus]) -> list[Finding]:

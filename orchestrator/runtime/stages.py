@@ -146,7 +146,7 @@ class Stages:
                 if report.status.verdict == "unknown":  # Its checks did not finish.
                     report.status.inventory = seat.inventory
                 store.write(self._folder.node_report(host), report)
-        self._book.add(peers.compare([report.status for report in self._reports.values()]))
+        self._book.add(peers.compare(list(map(peers.as_installed, self._reports.values()))))
 
     def _choose_collector(self) -> None:
         """One rank has no launcher to fear, so it needs no separate collector."""

@@ -1,5 +1,7 @@
+from orchestrator.health import peers
 from orchestrator.health.peers import compare
-from orchestrator.records.node import Canary, CanaryTiming, GpuFacts, Inventory, NodeStatus
+from orchestrator.records.finding import Fix
+from orchestrator.records.node import Canary, CanaryTiming, GpuFacts, Inventory, NodeReport, NodeStatus
 
 
 def node(host, driver="580.1", nsys="2025.3", model="H100", memory_ns=100, compute_ns=500, clock_ms=0):
@@ -46,3 +48,14 @@ def test_a_slow_gpu_stands_out_only_from_its_own_model():
 def test_the_wrong_clock_can_be_that_of_the_first_node():
     (found,) = compare([node("n1"), node("n2", clock_ms=3000), node("n3", clock_ms=3001)])
     assert (found.host, found.evidence) == ("n1", "Its clock is 3,000 ms behind its peers'.")
+
+
+def test_the_nsys_that_healed_some_nodes_does_not_make_a_sound_one_odd():
+    def report(host, version, *fixes):
+        status = NodeStatus(host=host, verdict="ok", inventory=Inventory(nsys_version=version))
+        return NodeReport(status=status, fixes=[Fix(name=name, change="", reason="") for name in fixes])
+
+    reports = [report("n1", "2025.3", "another-nsys"), report("n2", "2025.3", "another-nsys"), report("n3", "2024.1")]
+
+    assert peers.compare([peers.as_installed(each) for each in reports]) == []
+    assert [found.host for found in peers.compare([each.status for each in reports])] == ["n3"]
