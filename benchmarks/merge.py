@@ -79,6 +79,8 @@ class Bench:
     small: Path
     repeats: int
     work: Path
+    recipe_cached: Cost | None = None
+    """For the small reports, once they have been compared."""
 
     def merge(self, path: Path, *options: str) -> Cost:
         return measure(*GPUPROF, "merge", path, "--out", self.work / "out", *options)
@@ -109,6 +111,7 @@ class Bench:
                 [cost for _ in range(2) for cost in (self.merge(pattern), measure(*self.nsys.command(*recipe)))]
             )
         ours, theirs, ours_cached, theirs_cached = map(typical, zip(*rounds, strict=True))
+        self.recipe_cached = theirs_cached if report == self.small else None
         for when, a, b in (("first run", ours, theirs), ("cached", ours_cached, theirs_cached)):
             yield (
                 f"{copies:,} × {label}, {when}",
@@ -130,8 +133,10 @@ class Bench:
         for ranks in (1024, 10_240):
             folder = merge_inputs.run_folder(self.work / f"run{ranks}", digest, ranks)
             costs.append(self.repeated(lambda: measure(*GPUPROF, "merge", folder)))  # noqa: B023
-            growth = f"{costs[-1].seconds / costs[0].seconds:.1f}× the time of 1,024" if len(costs) > 1 else ""
-            yield f"A run of {ranks:,} ranks and GPUs, from digests", str(costs[-1]), "", growth
+            peer = self.recipe_cached if ranks == 1024 else None
+            note = f"{costs[-1].seconds / costs[0].seconds:.1f}× the time of 1,024" if ranks > 1024 else ""
+            note = f"{peer.seconds / costs[-1].seconds:.2f}× the cached recipe's speed" if peer else note
+            yield f"A run of {ranks:,} ranks and GPUs, from digests", str(costs[-1]), str(peer or ""), note
 
     def one_huge_report(self) -> Iterator[Row]:
         base, scaled = self.work / "large.sqlite", self.work / "scaled.sqlite"

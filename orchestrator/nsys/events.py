@@ -16,6 +16,7 @@ OPERATIONS = (
 """By `copyKind`, and then sets."""
 
 _MEMSET = len(OPERATIONS) - 1
+_FIRST_UNIFIED = OPERATIONS.index("Unified Host-to-Device")
 _PAGEABLE = 0
 _RANGE_TYPES = (59, 60, 70, 71)  # Push/pop and start/end, from the API and from NVTXT files.
 _DOMAIN_CREATE = 75
@@ -82,7 +83,7 @@ def transfers(tables: Tables) -> Iterator[Transfers]:
     for chunk in tables.chunks("CUPTI_ACTIVITY_KIND_MEMCPY", *_ON_GPU, "bytes", "copyKind", "srcKind", "dstKind"):
         start, end, pid, device, size, kind, source, destination = chunk
         operation = np.where((kind > 0) & (kind < _MEMSET), kind, 0)
-        pageable = (source == _PAGEABLE) | (destination == _PAGEABLE)
+        pageable = ((source == _PAGEABLE) | (destination == _PAGEABLE)) & (kind < _FIRST_UNIFIED)
         yield Transfers(*_spans(start, end, pid), device, operation, size, pageable.astype(np.int64))
     for start, end, pid, device, size in tables.chunks("CUPTI_ACTIVITY_KIND_MEMSET", *_ON_GPU, "bytes"):
         yield Transfers(*_spans(start, end, pid), device, np.full_like(size, _MEMSET), size, np.zeros_like(size))

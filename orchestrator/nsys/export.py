@@ -4,6 +4,8 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.environment import process
@@ -26,10 +28,8 @@ _WANTED_TABLES = (
         "META_DATA_.*",
     ),
 )
-_ARROW_SIZES = range(1 << 20, 32 << 20)
-"""Below this, starting pyarrow costs more than it saves. Above it, the Arrow exporter needs too much memory: it
-holds whole tables, at about eight times the report's size, where the SQLite one stays at 40 MB."""
-
+_LEAST_HDF_BYTES = 1 << 20
+"""For a smaller report, starting h5py costs more than it saves."""
 _FAULTS_OF_THE_FILE = {
     r"magic number mismatch|file is incomplete|File is corrupted": "it is cut short or corrupt",
     r"Cannot read from stream": "it is empty or is not a report",
@@ -91,13 +91,14 @@ def to_sqlite(
 
 def to_tables(nsys: Nsys, report: Path, folder: Path, env: Mapping[str, str] | None = None) -> Path:
     """Export what a digest needs into an empty folder, by the quickest way. Open the result with `open_tables`."""
-    # Before 2025, Arrow exports lack the diagnostics and the capture's settings.
-    is_recent = version_tuple(nsys.version) >= (2025,)
-    kind = "arrowdir" if is_recent and report.stat().st_size in _ARROW_SIZES else "sqlite"
+    is_recent = version_tuple(nsys.version) >= (2025,)  # Earlier ones lack options, and tables in other forms.
     only = [f"--tables={','.join(_WANTED_TABLES)}"] if is_recent else []
-    target = folder / f"export.{kind}"
-    _export(nsys, report, target, [f"--type={kind}", *only], env, TIMEOUT_S)
-    return target
+    if is_recent and report.stat().st_size >= _LEAST_HDF_BYTES and find_spec("h5py"):
+        with suppress(NsysError):  # A build may lack this exporter. Any other fault shows again below.
+            _export(nsys, report, folder / "export.hdf", ["--type=hdf", *only], env, TIMEOUT_S)
+            return folder / "export.hdf"
+    _export(nsys, report, folder / "export.sqlite", ["--type=sqlite", *only], env, TIMEOUT_S)
+    return folder / "export.sqlite"
 
 
 def _export(

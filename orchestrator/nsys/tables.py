@@ -1,4 +1,4 @@
-"""The tables of an export, in SQLite or Arrow form, read a bounded piece at a time.
+"""The tables of an export, in SQLite or HDF5 form, read a bounded piece at a time.
 
 Which tables and columns exist depends on the exporter's version and on what was traced. An absent table reads as
 empty, and an absent column as null.
@@ -40,11 +40,12 @@ class Tables(Protocol):
 
 @contextmanager
 def open_tables(path: Path) -> Iterator[Tables]:
-    """Open a SQLite file or a folder of Arrow files. Nothing is locked or written, so it may be read-only."""
-    if path.is_dir():
-        from orchestrator.nsys.arrow_tables import ArrowTables
+    """Open a SQLite file, or a .hdf file. Nothing is locked or written, so it may be read-only."""
+    if path.suffix == ".hdf":
+        from orchestrator.nsys.hdf_tables import open_hdf
 
-        yield ArrowTables(path)
+        with open_hdf(path) as tables:
+            yield tables
         return
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as connection:

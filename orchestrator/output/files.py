@@ -1,7 +1,6 @@
 """A summary as files: JSON, and its tables as CSV or Parquet."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,8 @@ def write_results(directory: Path, summary: Summary) -> None:
         if table.is_empty and name not in _ALWAYS_WRITTEN:
             (directory / f"{name}.csv").unlink(missing_ok=True)
         else:
-            _write(directory / f"{name}.csv", table, pyarrow.csv.CSVWriter, cache(inert))
-    store.write(directory / "summary.json", summary)
+            _write(directory / f"{name}.csv", table, pyarrow.csv.CSVWriter, inert)
+    store.write_large(directory / "summary.json", summary)
 
 
 def write_parquet(directory: Path, summary: Summary) -> list[Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -43,10 +44,10 @@ class FlatTable:
 
     def batches(self, escape: Callable[[str], str] | None = None) -> Iterator[Any]:
         """Arrow batches, once. `escape` is applied to all text."""
-        rows = iter(self.rows)
+        rows, escaped = iter(self.rows), cache(lambda text: escape(text) if escape and text else text)
         while batch := list(islice(rows, _BATCH_ROWS)):
             columns = [
-                pa.array([text and escape(text) for text in values] if escape and kind == pa.string() else values, kind)
+                pa.array(list(map(escaped, values)) if escape and kind == pa.string() else values, kind)
                 for values, kind in zip(zip(*batch, strict=True), self.schema.types, strict=True)
             ]
             yield pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -59,6 +59,20 @@ def write(path: Path, record: Stored) -> None:
     write_bytes(path, msgspec.json.encode(record))
 
 
+def write_large(path: Path, record: Stored) -> None:
+    """The same as `write`, an item at a time, so that the text is never in memory as a whole."""
+    encode = msgspec.json.Encoder().encode
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        for position, (name, value) in enumerate(msgspec.structs.asdict(record).items()):
+            file.write((b"," if position else b"{") + encode(name) + b":")
+            if isinstance(value, list) and value:
+                file.writelines((b"," if index else b"[") + encode(item) for index, item in enumerate(value))
+                file.write(b"]")
+            else:
+                file.write(encode(value))
+        file.write(b"}")
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()

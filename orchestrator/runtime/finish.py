@@ -25,9 +25,10 @@ def finish(folder: RunFolder, plan: Plan | None = None) -> Summary:
     from orchestrator.analysis.runs import summarise_run
     from orchestrator.output.files import write_results
     from orchestrator.output.html import write_report
-    from orchestrator.runtime import nightly
 
     if plan:
+        from orchestrator.runtime import nightly
+
         summary = nightly.conclude(folder, plan, summarise_run(folder))
     else:  # The folder may be someone else's, so none of its plan's hooks run.
         plan = Plan.load(folder.plan)

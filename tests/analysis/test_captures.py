@@ -237,14 +237,16 @@ def test_each_version_of_nsys_exports_a_report_of_the_oldest(version, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["digest"]
 
 
-@pytest.mark.parametrize("name", ["straggler/rank3", "broken-node/rank2", "single/pytorch", "single/graph-level"])
-def test_arrow_and_sqlite_exports_give_the_same_digest(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["straggler/rank3", "broken-node/rank2", "single/pytorch", "single/graph-level", "single/crashed"]
+)
+def test_hdf_and_sqlite_exports_give_the_same_digest(name, tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.nsys.tables.CHUNK_ROWS", 101)
-    for kind in ("sqlite", "arrowdir"):
-        command = [tools.nsys(), "export", "-t", kind, "-o", kind, CAPTURES / f"{name}.nsys-rep"]
+    for kind in ("sqlite", "hdf"):
+        command = [tools.nsys(), "export", "-t", kind, "-o", f"export.{kind}", CAPTURES / f"{name}.nsys-rep"]
         subprocess.run(command, check=True, capture_output=True, timeout=60)
-    sqlite, arrow = (digest_export(next(tmp_path.glob(f"{kind}*"))) for kind in ("sqlite", "arrowdir"))
-    assert msgspec.to_builtins(arrow) == msgspec.to_builtins(sqlite)
+    sqlite, hdf = (digest_export(tmp_path / f"export.{kind}") for kind in ("sqlite", "hdf"))
+    assert msgspec.to_builtins(hdf) == msgspec.to_builtins(sqlite)
 
 
 @pytest.mark.parametrize(

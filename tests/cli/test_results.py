@@ -111,7 +111,7 @@ def test_merge_needs_no_posix_module_and_a_digest_needs_no_pandas(tmp_path):
     Export().kernels("k", [5]).write(tmp_path / "a.sqlite")
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['fcntl', 'pwd', 'grp', 'resource', 'submitit']))\n"
-        "import orchestrator.analysis.digest, orchestrator.nsys.arrow_tables; assert 'pandas' not in sys.modules\n"
+        "import orchestrator.analysis.digest, orchestrator.nsys.hdf_tables; assert 'pandas' not in sys.modules\n"
         "from orchestrator.cli import main; main()"
     )
     done = subprocess.run(
