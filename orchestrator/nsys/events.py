@@ -105,15 +105,23 @@ def is_kernel_launch(function: str) -> bool:
 
 
 def mpi_calls(tables: Tables) -> Iterator[Calls]:
-    """MPI_Waitall and its kin have a row for each request. Here, unlike in `nsys stats`, a call counts once."""
+    """Each call once, unlike in `nsys stats`.
+
+    MPI_Waitall has a row for each request. MPI_Sendrecv has one for each peer, of which the first has no length.
+    """
     for table in _MPI_TABLES:
-        previous = np.full((2, 1), NULL)
+        held: Ints | None = None
         for calls in _calls(tables, table, "textId"):
-            identity = np.array([calls.thread, calls.start])
-            is_new = np.diff(identity, prepend=previous).any(axis=0)
-            previous = identity[:, -1:]
-            if is_new.any():
-                yield Calls(*(column[is_new] for column in vars(calls).values()))
+            rows = np.array(list(vars(calls).values()))
+            rows = rows if held is None else np.hstack([held, rows])
+            calls = Calls(*rows)
+            firsts = np.flatnonzero(np.diff([calls.thread, calls.start], prepend=NULL).any(axis=0))
+            merged = np.maximum.reduceat(rows, firsts, axis=1)
+            held = merged[:, -1:]  # Its rows may go on in the next chunk.
+            if len(firsts) > 1:
+                yield Calls(*merged[:, :-1])
+        if held is not None:
+            yield Calls(*held)
 
 
 def has_ranges(tables: Tables) -> bool:

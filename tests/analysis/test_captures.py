@@ -3,9 +3,11 @@
 import csv
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 
 import msgspec
 import pytest
@@ -17,6 +19,7 @@ from orchestrator.analysis.merge import merge_paths, summarise
 from orchestrator.nsys.tool import identify
 from orchestrator.records.digest import read_digest
 from tests.support import CAPTURES, public, require, tools
+from tests.support.exports import Export
 
 WITH_KERNELS = [
     *(f"{folder}/run{run}" for folder in ("before", "after") for run in range(1, 6)),
@@ -106,6 +109,21 @@ def test_memory_api_nvtx_and_mpi_agree_with_nsys(nsys, name):
         assert {name: f"{m.size_bytes / 1e6:.3f}" for name, m in ours.items()} == {
             row["Operation"]: row["Total (MB)"] for row in memory[1]
         }
+
+
+@pytest.mark.parametrize("chunk_rows", [1, 3, 1000])
+def test_a_sendrecv_between_two_peers_is_one_call_with_all_its_time(tmp_path, monkeypatch, chunk_rows):
+    monkeypatch.setattr("orchestrator.nsys.tables.CHUNK_ROWS", chunk_rows)
+    export = Export().kernel("MPI_Sendrecv", 0, 1).write(tmp_path / "ring.sqlite")
+    with closing(sqlite3.connect(export)) as database, database:
+        [(name,)] = database.execute("SELECT id FROM StringIds WHERE value = 'MPI_Sendrecv'")
+        database.execute("CREATE TABLE MPI_P2P_EVENTS (start, end, globalTid, textId)")
+        spans = [(10, 10), (10, 15), (20, 20), (20, 27)]  # As nsys writes them.
+        database.executemany(f"INSERT INTO MPI_P2P_EVENTS VALUES (?, ?, 1, {name})", spans)
+
+    [call] = merge_paths([export]).mpi
+
+    assert (call.count, call.total_ns, call.min_ns) == (2, 12, 5)
 
 
 def test_a_report_of_mpiexec_has_a_row_for_each_rank_and_counts_a_wait_once(nsys, tmp_path):
