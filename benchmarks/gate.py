@@ -78,7 +78,7 @@ def simulate(scenario: Scenario, nights: int, seed: int = 1) -> tuple[float, flo
     return false_alarms / nights, detections / nights
 
 
-def main(nights: int = 5000) -> None:
+def main(nights: int = 2000) -> None:
     print(f"{nights:,} nights, {KERNELS} kernels, five repeats unless stated\n")
     print(f"| Scenario | False alarms a night | A {SLOWDOWN:.0%} slowdown is found |\n|---|---|---|")
     for scenario in SCENARIOS:
