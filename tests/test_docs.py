@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,7 @@ def test_a_yaml_example_loads(page, example):
     ("page", "line"), found(rf"(?m)(?:^|`|\$ )(gpuprof (?:{'|'.join(GPUPROF.commands)})\b[^`\n]*)")
 )
 def test_a_command_and_its_options_exist(page, line):
-    command, words = GPUPROF, re.findall(r"\S+", line.partition(" -- ")[0].partition("#")[0])[1:]
+    command, words = GPUPROF, shlex.split(line.partition(" -- ")[0].partition("#")[0])[1:]
     while words and words[0] in getattr(command, "commands", {}):
         command = command.commands[words.pop(0)]
 

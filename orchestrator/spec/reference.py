@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -45,7 +44,7 @@ def render() -> str:
 def _tables(model: type[Section], heading: str) -> Iterator[str]:
     model.model_rebuild()
     inner = {key: section for key in model.model_fields if (section := model.subsection(key))}
-    rows = [_row(key, field) for key, field in model.model_fields.items() if key not in inner]
+    rows = [_row(key, field, model.choices(key)) for key, field in model.model_fields.items() if key not in inner]
     yield f"{heading}\n\n{model.__doc__}\n"
     yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
     if model.spellings:
@@ -54,9 +53,8 @@ def _tables(model: type[Section], heading: str) -> Iterator[str]:
         yield from _tables(section, f"### `{key}`")
 
 
-def _row(key: str, field: FieldInfo) -> str:
+def _row(key: str, field: FieldInfo, choices: tuple[str, ...]) -> str:
     meaning = re.sub(r"\s+", " ", field.description or "")
-    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     if any(f"`{choice}`" not in meaning for choice in choices):
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in choices) + "."
     default = _TIMES.get(key, field.default)

@@ -1,7 +1,7 @@
 """The base of all spec models, and turning their errors into messages with a file and a line."""
 
 import re
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -54,7 +54,17 @@ class Section(BaseModel):
         for name in values:
             if name not in cls.model_fields:
                 raise _key_error(typed[name], f"is not a known key. {cls._suggestion(name)}")
-        return values
+        return {name: cls._as_choice(name, value) for name, value in values.items()}
+
+    @classmethod
+    def choices(cls, key: str) -> tuple[str, ...]:
+        kind = cls.model_fields[key].annotation
+        return get_args(kind) if get_origin(kind) is Literal else ()
+
+    @classmethod
+    def _as_choice(cls, key: str, value: Any) -> Any:
+        plain = value.lower().replace("_", "-") if isinstance(value, str) else None
+        return plain if plain in cls.choices(key) else value
 
     @classmethod
     def _suggestion(cls, name: str) -> str:

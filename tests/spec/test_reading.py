@@ -45,6 +45,7 @@ def read(content, *settings):
         CLEAN.encode("utf-16-be"),
         CLEAN.encode("cp1252"),
         CLEAN.rstrip(),
+        CLEAN.replace("workload:", "workload:\n  kind: CUDA"),
         f"---\n{CLEAN}...\n",
         CLEAN.replace("\n", "  \n\n"),
         CLEAN.replace("ranks_per_node", "ntasks-per-node").replace("gpus_per_node: 1", "gres: gpu:1"),
