@@ -3,6 +3,8 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# One more than there are cores, because many tests wait for Slurm.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: demo test test-gpu lint test-setup
 
@@ -11,7 +13,7 @@ demo: .venv/has-gpuprof
 	@$(BIN)/python tests/demo.py
 
 test: test-setup
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal $(ARGS)
 
 test-gpu: test-setup
 	$(BIN)/pytest -m gpu $(ARGS)

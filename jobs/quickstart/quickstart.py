@@ -1,10 +1,15 @@
 """A small MPI program to profile. It reaches CUDA through ctypes, so it needs no compiler."""
 
 import ctypes
+import os
+import sys
 import time
 
 import nvtx
-from mpi4py import MPI
+
+# nsys's MPI tracing crashes unless it can see MPI's symbols, and with MPICH mpi4py would keep them to itself.
+sys.setdlopenflags(os.RTLD_NOW | os.RTLD_GLOBAL)
+from mpi4py import MPI  # noqa: E402
 
 STEPS = 50
 CELLS = 1 << 22
@@ -59,6 +64,7 @@ def main() -> None:
         with nvtx.annotate("compute"):
             gpu.step() if gpu else time.sleep(0.002)
         with nvtx.annotate("exchange"):
+            world.Barrier()
             world.Allreduce(MPI.IN_PLACE, [total, MPI.DOUBLE])
     print(f"rank {world.rank} of {world.size} launched {STEPS * len(OPERATIONS) if gpu else 0} kernels")
 
