@@ -155,10 +155,10 @@ class _Examination:
 
     def _try_nsys(self, bench: Bench, preferred: Nsys | Finding) -> bool:
         """Choose the nsys and probe it. True if CUDA ran the canary."""
-        side_by_side = []
+        side_by_side = None
         if isinstance(preferred, Nsys):
             self.nsys = preferred
-            side_by_side = self._start_probes(bench, preferred)
+            side_by_side = None if preferred.must_start_alone else self._start_probes(bench, preferred)
         choice = profiler.choose(bench, self.setup, self.facts, preferred)
         nsys, canary = choice.attempt.nsys, choice.attempt.canary
         self.nsys = nsys if choice.usable else None
@@ -172,7 +172,7 @@ class _Examination:
             self.findings += self._desktop_findings(bench, nsys)
         if self.nsys:
             self.findings += probes.fitness(self.nsys, self.facts.cuda_version, self._gpus())
-            if not isinstance(preferred, Nsys) or self.nsys.path != preferred.path:
+            if side_by_side is None or not isinstance(preferred, Nsys) or self.nsys.path != preferred.path:
                 side_by_side = self._start_probes(bench, self.nsys)
             self.findings += [found for probe in side_by_side for found in probe.result()]
         return choice.attempt.cuda_works

@@ -10,6 +10,7 @@ import msgspec
 
 from orchestrator.environment import process
 from orchestrator.errors import GpuprofError
+from orchestrator.text import version_tuple
 
 ANSWER_TIMEOUT_S = 20.0
 
@@ -57,6 +58,11 @@ class Nsys(msgspec.Struct, frozen=True, kw_only=True):
         lines = re.findall(r"^[ \t]{1,8}(?:-\w, )?(--[\w-]+)(\[[\w|]+\])?", self.help(verb, env), re.MULTILINE)
         # One line can stand for two options: --nvtx-domain-[include|exclude].
         return frozenset(stem + ending for stem, endings in lines for ending in endings.strip("[]").split("|"))
+
+    @property
+    def must_start_alone(self) -> bool:
+        """Its sessions on a node share memory. Two that create it at once can hang, and all later ones with them."""
+        return version_tuple(self.version) < (2024,)
 
     @property
     def importer(self) -> Path | None:

@@ -33,7 +33,8 @@ class Capture:
     def arm(self, orders: Sequence[Order]) -> None:
         watches = [Watch(self._folder, self._host, order) for order in orders]
         self._watches = watches
-        _for_all(Watch.arm, watches)
+        _for_all(Watch.arm, [watch for watch in watches if not watch.order.after])
+        _for_all(Watch.arm, [watch for watch in watches if watch.order.after])
         self._marks_folder = Path(orders[0].marks).parent if orders else None
 
     def newly_ended(self) -> list[tuple[int, int]]:

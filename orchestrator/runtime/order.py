@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Order(Stored, kw_only=True):
     session: Session | None = None
     marks: str
     """The stem of the rank's marks."""
+    after: str | None = None
+    """The marks of a rank whose nsys must be running before this one's starts."""
     survives_sigterm: bool = False
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
@@ -75,6 +78,11 @@ class Marks:
                 exact_ns = match[2] and int(match[2] + match[3]) * 1000
                 return Mark(int(match[1]), exact_ns or path.stat().st_mtime_ns)
         return None
+
+    def await_(self, kind: str, limit_s: float) -> None:
+        deadline = time.monotonic() + limit_s
+        while not self.read(kind) and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def write(self, kind: str, number: int = 0) -> None:
         with suppress(OSError):  # On a full disk the agent goes by the processes that it sees.

@@ -74,6 +74,10 @@ class Orders:
                 sampled.update(slots)
                 recording = self._session(self.tmp / f"r{rank}", slots)
             orders.append(self._order(rank, local_rank, recording))
+        if self.nsys and self.nsys.must_start_alone:
+            profiled = [order for order in orders if order.session]
+            for order in profiled[1:]:
+                order.after = profiled[0].marks
         return orders
 
     def _session(self, tmp: Path, unsampled_slots: Sequence[int]) -> Session:

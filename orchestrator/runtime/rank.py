@@ -19,6 +19,7 @@ from orchestrator.runtime import saving
 from orchestrator.runtime.order import Marks, Order, is_alive, launcher_rank, order_path
 
 _LINGER_S = 3600
+_TURN_S = 20
 
 
 class Wrapper:
@@ -54,6 +55,8 @@ class Wrapper:
         assert session
         with suppress(OSError):  # Some sites give each step a /tmp of its own.
             Path(session.tmp).mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._order.after and not session.start:
+            Marks(self._order.after).await_("started", _TURN_S)
         nsys = self._start([*session.prefix, *self._order.program])
         if not session.start:
             while nsys and nsys.poll() is None and not self._asked_to_stop:

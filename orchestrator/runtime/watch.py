@@ -31,7 +31,7 @@ def start_collector(order: Order, log: Path) -> bool:
     assert order.session
     with marked.sigterm_blocked():
         result = process.run(order.session.start, timeout_s=ANSWER_TIMEOUT_S, env=order.environment(os.environ))
-    saving.append_log(log, result.output)
+    saving.append_log(log, f"no answer in {ANSWER_TIMEOUT_S:g} s" if result.timed_out else result.output)
     return result.ok
 
 

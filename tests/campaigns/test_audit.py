@@ -100,7 +100,7 @@ def test_a_hanging_nsys_is_named_and_the_cap_holds(cluster, site, tmp_path):
 def test_a_mistake_is_refused_before_anything_is_submitted(cluster, site):
     for arguments, words in [
         (["--nodes", "n[3-5]"], 'no node "n5"'),
-        (["--nodes", "n[1-"], "not a list of nodes"),
+        (["--nodes", "n[1-"], "not a node list"),
         (["--partition", "gpi"], 'Did you mean "gpu"'),
         (["--publish"], "no audit_dir"),
     ]:

@@ -2,9 +2,14 @@ import subprocess
 
 import pytest
 
+from orchestrator.campaigns.run import make_plan
 from orchestrator.nsys.options import profile_options
 from orchestrator.nsys.tool import identify
-from orchestrator.spec.job import Profile
+from orchestrator.records.folder import RunFolder
+from orchestrator.runtime.ordering import Arrangement, Orders
+from orchestrator.spec.job import Job, Profile
+from orchestrator.spec.load import load_site
+from orchestrator.workloads.base import Launch
 from tests.support import tools
 
 
@@ -29,3 +34,25 @@ def test_the_users_options_replace_gpuprofs(typed):
         "--sample=process-tree",
         "--trace=osrt",
     ]
+
+
+def test_an_old_nsys_lets_one_session_start_before_the_others_on_its_node(tmp_path):
+    def waiting(version):
+        job = Job.model_validate({"workload": {"command": "x"}, "resources": {"ranks_per_node": 3}})
+        orders = Orders(
+            plan=make_plan(job, load_site("local")),
+            folder=RunFolder(tmp_path),
+            arrangement=Arrangement(hostnames=["n"] * 3),
+            hostname="n",
+            mark="m",
+            base_env={},
+            env={},
+            launch=Launch(command=["x"]),
+            nsys=identify(tools.nsys(version)),
+            tmp=tmp_path,
+            separate=False,
+        ).all(range(3))
+        return [order.after == orders[0].marks for order in orders]
+
+    assert waiting("2023.2") == [False, True, True]
+    assert waiting("2025.3") == [False] * 3

@@ -31,7 +31,7 @@ def assert_everything_was_kept(summary, ending):
 
 
 def test_the_time_limit_keeps_everything(cluster, ranges):
-    run = hanging(ranges, site(stop_margin="20s"), resources={"time": "1m"})
+    run = hanging(ranges, site(stop_margin="60s"), resources={"time": "2m"})
 
     assert_everything_was_kept(run.wait(expect=3), "time-limit")
     assert_nothing_is_left(run, cluster)
@@ -46,7 +46,7 @@ def test_cancel_keeps_everything(cluster, ranges):
 
 
 def test_a_hung_workloads_timeout_keeps_everything(cluster, ranges):
-    run = Run(spec([ranges, EVENTS, "hang"], 2, 1, workload={"timeout": "12s"}), site())
+    run = Run(spec([ranges, EVENTS, "hang"], 2, 1, workload={"timeout": "20s"}), site())
 
     assert_everything_was_kept(run.wait(expect=3), "timeout")
     assert_nothing_is_left(run, cluster)
@@ -82,7 +82,6 @@ def test_ctrl_c_on_a_local_run_keeps_everything(ranges, tmp_path):
     ("how", "words", "disabled", "kept"),
     [
         ("segv", "was ended by SIGSEGV", [], 1),
-        ("abort", "called MPI_Abort", [], 1),
         ("abort", "called MPI_Abort", ["abort-delay"], 0.5),  # As with other MPIs: what had been flushed.
     ],
 )

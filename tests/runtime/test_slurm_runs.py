@@ -208,9 +208,13 @@ def test_a_requeued_job_keeps_its_first_attempt(cluster):
     assert (run.path / "attempts/1/reports/rank0.nsys-rep").exists()
 
 
-@pytest.mark.parametrize("version", ["2023.2", "2026.1"])
-def test_old_and_new_nsys_collect_from_a_step_of_their_own(cluster, ranges, version):
-    summary = Run(spec([ranges, 10], 1, 2), site(nsys=str(tools.nsys(version)))).wait()
+@pytest.mark.parametrize(
+    ("version", "wanted", "collector"),
+    [("2023.2", "auto", "separate"), ("2023.2", "inline", "inline"), ("2026.1", "auto", "separate")],
+)
+def test_old_and_new_nsys_record_several_ranks_on_one_node(cluster, ranges, version, wanted, collector):
+    job = spec([ranges, 10], 1, 2, profile={"collector": wanted})
+    summary = Run(job, site(nsys=str(tools.nsys(version)))).wait()
 
     assert summary["nodes"][0]["inventory"]["nsys_version"].startswith(version)
-    assert (summary["run"]["collector"], summary.count("step")) == ("separate", 20)
+    assert (summary["run"]["collector"], summary.count("step")) == (collector, 20)
