@@ -47,6 +47,8 @@ def _runs(source: Source, repeats: bool) -> list[Run]:
     if path.suffix == ".json" and path.is_file():
         return [_stored(path)]
     folder = RunFolder(path)
+    if folder.exists() and folder.state().kind == "audit":
+        raise UsageError(f"{source} is an audit, which has no kernels to compare.")
     if manifest_file(folder).is_file():
         return _of_sweep(folder)
     if folder.exists() or (folder.summary.is_file() and not repeats):

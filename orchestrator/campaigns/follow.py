@@ -50,9 +50,10 @@ class Status(store.Stored, kw_only=True):
             return f"finished ({self.ending or 'completed'}), exit code {self.exit_code}"
         if self.state != "running":
             return f"{self.state}: {self.reason}" if self.reason and not self.is_over else self.state
-        if self.kind == "run" and self.stage != "capture":
-            return "starting" if self.stage == "queued" else self.stage
-        return f"{self.stage}: {self.done} of {counted(self.total, _UNITS[self.kind])} done"
+        stage = "starting" if self.stage == "queued" else self.stage
+        if self.kind == "run" and stage != "capture":
+            return stage
+        return f"{stage}: {self.done} of {counted(self.total, _UNITS[self.kind])} done"
 
 
 def status(folder: RunFolder) -> Status:

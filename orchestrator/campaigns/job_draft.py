@@ -53,7 +53,7 @@ def _rendered(found: Draft, workdir: str | None) -> str:
         ("gpus_per_node", 1, "0 profiles NVTX and MPI only", {"gres", "gpus-per-node", "gpus-per-task"}),
         ("time", "00:10:00", "", {"time"}),
     ]
-    script = next((word for word in found.command if word.endswith(".jl")), found.command[0])
+    script = next((word for word in found.command if word.endswith((".jl", ".py"))), found.command[0])
     plain = {name: value for name, value in found.env.items() if not looks_secret(name, value)}
     secret = [name for name in found.env if name not in plain]
     lines = [

@@ -156,7 +156,9 @@ def logs(
     ranks = range(state.total) if rank is None else [rank]
     paths = [(folder.nsys_log if nsys else folder.rank_log)(number) for number in ranks]
     drivers = [folder.driver_log, folder.launcher_log]
-    if build or driver:
+    if state.kind != "run":
+        paths = sorted(folder.logs.glob("*.log"))
+    elif build or driver:
         paths = [folder.build_log] * build + drivers * driver
     elif rank is None and not any(map(Path.exists, paths)):
         paths = [folder.build_log, *drivers]

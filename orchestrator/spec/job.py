@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    WithJsonSchema,
+    model_validator,
+)
 
 from orchestrator.errors import did_you_mean
 from orchestrator.spec.nightly import Nightly
@@ -182,6 +190,20 @@ class Resources(Placement):
         if gres := re.fullmatch(r"(?:gpu:)?(?:([\w.-]+):)?(\d+)", str(values.get("gpus_per_node"))):
             values |= {"gpus_per_node": gres[2]} | ({"gpu_type": gres[1]} if gres[1] else {})
         return {key: value for key, value in values.items() if key not in ("ranks", "gpus_per_rank")}
+
+    _typed: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_typed(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        resources = handler(data)
+        if isinstance(data, dict):
+            resources._typed = data
+        return resources
+
+    def as_typed(self) -> dict[str, Any]:
+        """With `ranks` and `gpus_per_rank` still in place, so that they hold when the other sizes change."""
+        return self._typed
 
     @model_validator(mode="after")
     def _is_within_limit(self) -> Self:

@@ -34,7 +34,7 @@ def load_job(path: Path, settings: Iterable[str] = ()) -> Job:
 
 def with_values(job: Job, values: Mapping[str, Any], where: str) -> Job:
     """A copy of a job with other values at dotted keys, checked like a spec. `where` goes in messages."""
-    data = job.model_dump(mode="json", exclude_unset=True)
+    data = job.model_dump(mode="json", exclude_unset=True) | {"resources": job.resources.as_typed()}
     for key, value in values.items():
         data = overlay(Job, data, _nested(key, value, where))
     return validate(Job, data, where)

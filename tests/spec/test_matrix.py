@@ -86,3 +86,14 @@ def test_mistakes_are_refused_before_anything_runs(load, text, message):
 )
 def test_only_a_spec_that_asks_for_the_gate_gets_it(load, text, enabled):
     assert cells_of(load(text))[0].job.gate.enabled is enabled
+
+
+def test_totals_and_gpus_for_each_rank_hold_when_the_matrix_changes_the_nodes(tmp_path):
+    path = tmp_path / "totals.yaml"
+    path.write_text(
+        "workload: {command: x}\nresources: {ntasks: 4, gpus-per-task: 1}\nmatrix: {resources.nodes: [1, 2]}"
+    )
+
+    sizes = [(cell.job.resources.ranks, cell.job.resources.gpus) for cell in cells_of(load_job(path))]
+
+    assert sizes == [(4, 4), (4, 2)]
