@@ -77,18 +77,25 @@ def rank_records(folder: RunFolder) -> list[RankRecord]:
     return sorted(records, key=lambda record: record.rank)
 
 
-def workload_failure(folder: RunFolder, records: Sequence[RankRecord]) -> Finding:
-    """The first rank to fail. Ranks that the launcher killed afterwards are its victims."""
+def workload_failure(folder: RunFolder, records: Sequence[RankRecord], quote: bool = True) -> Finding:
+    """The first rank to fail. Ranks that the launcher killed afterwards are its victims.
+
+    Only the job itself may `quote` a log, since only it knows which credentials to mask.
+    """
+
+    def with_log(sentence: str, log: Path) -> str:
+        return with_tail(sentence, log) if quote else sentence
+
     failed = sorted((r for r in records if r.exit_code), key=lambda r: (r.exit_code in _KILLED, r.ended_ns or 0))
     suspects = [*failed, *(record for record in records if record.exit_code is None)]
     aborter = _aborter([folder.launcher_log, *(folder.rank_log(record.rank) for record in suspects)])
     first = next((record for record in records if record.rank == aborter), failed[0] if failed else None)
     if first is None:
-        return finding("workload-failed", with_tail("The launcher ended before the ranks did.", folder.launcher_log))
+        return finding("workload-failed", with_log("The launcher ended before the ranks did.", folder.launcher_log))
     how = "called MPI_Abort" if first.rank == aborter else describe_exit(first.exit_code or 0)
     others = len([record for record in failed if record is not first])
     sentence = f"Rank {first.rank} {how}" + (f", before {counted(others, 'other')} failed." if others else ".")
-    evidence = with_tail(sentence, folder.rank_log(first.rank))
+    evidence = with_log(sentence, folder.rank_log(first.rank))
     return finding("workload-failed", evidence, host=first.host, ranks=[first.rank])
 
 

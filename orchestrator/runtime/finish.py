@@ -53,7 +53,7 @@ def _settle_ending(folder: RunFolder, plan: Plan) -> None:
     journal = store.read(folder.journal, Journal)
     told = {found.code for found in journal.findings}
     if journal.info.ending == "failed" and "workload-failed" not in told:
-        journal.findings.append(failures.workload_failure(folder, failures.rank_records(folder)))
+        journal.findings.append(failures.workload_failure(folder, failures.rank_records(folder), quote=False))
     elif journal.info.ending == "lost" and "run-lost" not in told:
         journal.info.ending, name = _schedulers_ending(folder)
         journal.findings += failures.stop_findings(journal.info.ending, plan.job)

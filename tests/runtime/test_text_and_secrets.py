@@ -51,6 +51,10 @@ def test_a_planted_secret_is_in_no_derived_file(cluster, nsys, monkeypatch):
 
     summary = run.wait(expect=3)
     monkeypatch.delenv("PASSED_TOKEN")
+    assert "refused <hidden> and <hidden>" in summary.found("workload-failed")[0]["evidence"]
+    printed.append(json.dumps(summary))
+    journal = json.loads((run.path / "journal.json").read_text())
+    (run.path / "journal.json").write_text(json.dumps(journal | {"findings": []}))  # As if the job had been killed.
     printed += [gpuprof(command, run.path, expect=None).text for command in ("show", "merge", "timeline", "report")]
 
     assert run.log("rank0").splitlines() in (
