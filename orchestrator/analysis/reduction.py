@@ -151,7 +151,8 @@ class _Reduction:
             if shard is None:
                 shard = self._shards[self._known_ranks()[0], gpu]
             name = names.get((number, metric_id), f"metric {metric_id}")
-            metrics[shard].append(Metric(name=name, samples=count, mean=total / count, maximum=float(maximum)))
+            unit = events.metric_unit(name, maximum)
+            metrics[shard].append(Metric(name=name, samples=count, mean=total / count / unit, maximum=maximum / unit))
         return metrics
 
     def _parts_and_shards(self, metrics: dict[int, list[Metric]]) -> tuple[list[Part], list[Shard]]:

@@ -155,6 +155,11 @@ def metric_names(tables: Tables) -> dict[tuple[int, int], str]:
     return {(source & 0xFF, metric): str(name) for source, metric, name in rows}
 
 
+def metric_unit(name: str, maximum: int) -> int:
+    """What to divide a metric by to match its name. nsys stores clocks in Hz, and calls them MHz."""
+    return 10**6 if name.endswith("[MHz]") and maximum > 10**6 else 1
+
+
 def _calls(tables: Tables, table: str, name_column: str) -> Iterator[Calls]:
     for chunk in tables.chunks(table, "start", "end", "globalTid", name_column, "correlationId", "returnValue"):
         start, end, thread, name, correlation, result = chunk

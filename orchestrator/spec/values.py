@@ -1,6 +1,5 @@
 """The kinds of value that specs hold, each accepting the ways in which people write it."""
 
-import math
 import re
 import shlex
 from collections.abc import Mapping
@@ -36,14 +35,6 @@ def parse_time(value: object, bare_unit_s: int) -> float:
     if seconds > _MAX_SECONDS:
         raise ValueError(f'"{value}" is longer than the limit of 366 days')
     return seconds
-
-
-def format_time(seconds: float) -> str:
-    """Slurm's `[days-]hours:minutes:seconds`."""
-    minutes, second = divmod(math.ceil(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    return f"{f'{days}-' if days else ''}{hour:02}:{minute:02}:{second:02}"
 
 
 def variables_in(text: str) -> list[str]:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from orchestrator.analysis import sorting
 from orchestrator.analysis.merge import merge_paths
+from orchestrator.nsys.events import metric_unit
 from tests.support.exports import THREAD, Export, write_all
 
 DURATIONS = st.integers(0, 6) | st.integers(0, 10**12)
@@ -191,3 +192,8 @@ def test_gpu_metrics_are_summarised_for_their_gpu():
         export.add("GPU_METRICS", typeId=source, metricId=3, value=value)
     ((metric,),) = [gpu.metrics for gpu in merged(export).gpus]
     assert (metric.name, metric.samples, metric.mean, metric.maximum) == ("SMs Active", 7, 30, 60)
+
+
+def test_a_clock_is_given_in_the_unit_that_its_name_says():
+    assert 1_980_047_500 / metric_unit("GPC Clock Frequency [MHz]", 1_980_047_500) == 1980.0475
+    assert metric_unit("GPC Clock Frequency [MHz]", 1980) == metric_unit("PCIe RX Bytes", 10**9) == 1

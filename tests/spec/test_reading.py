@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from orchestrator.errors import UsageError
 from orchestrator.spec.load import load_job
-from orchestrator.spec.values import format_time, parse_time
+from orchestrator.spec.values import parse_time
 from tests.support.command import gpuprof
 
 CLEAN = """\
@@ -54,7 +55,7 @@ def read(content, *settings):
         CLEAN.replace("[cuda, nvtx]", "cuda,nvtx").replace("[cuda]", "cuda"),
         CLEAN.replace('[./stencil, --label, "é ü"]', "./stencil --label 'é ü'"),
         CLEAN + "env:\nhealth:\noutput: ~\n",
-        *(CLEAN.replace('"01:30:00"', time) for time in ("1:30:00", "90", "90m", "90:00", "1.5h", "0-01:30")),
+        *(CLEAN.replace('"01:30:00"', typed) for typed in ("1:30:00", "90", "90m", "90:00", "1.5h", "0-01:30")),
     ],
 )
 def test_other_ways_to_type_or_save_it_give_the_same_job(content):
@@ -169,5 +170,6 @@ def test_a_value_of_any_shape_gives_a_job_or_a_message(key, value):
 
 
 @given(st.integers(1, 366 * 86400))
-def test_a_time_survives_slurms_format(seconds):
-    assert parse_time(format_time(seconds), 60) == seconds
+def test_any_time_in_slurms_long_form_is_read(seconds):
+    days, rest = divmod(seconds, 86400)
+    assert parse_time(f"{days}-{time.strftime('%H:%M:%S', time.gmtime(rest))}", 60) == seconds
