@@ -12,19 +12,30 @@ _GC_THRESHOLD = 200_000
 
 
 def main() -> None:
-    from orchestrator.cli.app import app
-
     gc.set_threshold(_GC_THRESHOLD)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="gpuprof")
+        _dispatch(sys.argv[1:])
     except GpuprofError as error:
         _fail(str(error), error.exit_code)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), ExitCode.FAILED)
+
+
+def _dispatch(words: list[str]) -> None:
+    plain = [word for word in words[1:] if word != "--json"]
+    # Scripts poll `status`, and typer takes longer to parse its arguments than it takes to answer.
+    if words[:1] == ["status"] and len(plain) < 2 and not any(word.startswith("-") for word in plain):
+        from orchestrator.cli.runs import status
+
+        status(plain[0] if plain else "latest", as_json="--json" in words)
+    else:
+        from orchestrator.cli.app import app
+
+        app(prog_name="gpuprof")
 
 
 def _fail(message: str, code: ExitCode) -> None:

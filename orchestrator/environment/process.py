@@ -1,6 +1,7 @@
 """Running a command that may hang, may not exist, or may leave children behind."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -42,22 +43,40 @@ def run(
     stdin: str = "",
 ) -> Result:
     """Run a command to its end or its time limit. Failure is a result, never an exception."""
+    source = subprocess.PIPE if stdin else subprocess.DEVNULL
     with _Capture() as out, _Capture() as err:
         try:
             child = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=out.fd, stderr=err.fd, env=env, cwd=cwd,
-                start_new_session=True,
-            )  # fmt: skip
+                command, stdin=source, stdout=out.fd, stderr=err.fd, env=env, cwd=cwd, start_new_session=True
+            )
         except OSError as error:
             return Result(NOT_FOUND, "", f"{error.filename or command[0]}: {error.strerror}")
         try:
-            child.communicate(stdin.encode(), timeout=timeout_s)
+            if stdin:
+                child.communicate(stdin.encode(), timeout=timeout_s)
+            else:
+                _wait(child, timeout_s)
         except subprocess.TimeoutExpired:
             return Result(None, out.text(), err.text())
         finally:
             if child.poll() is None:
                 kill_group(child)
         return Result(shell_status(child.returncode), out.text(), err.text())
+
+
+def _wait(child: subprocess.Popen[bytes], timeout_s: float) -> None:
+    """With a time limit `Popen.wait` polls, which adds a fifth to each of a thousand short exports."""
+    try:
+        descriptor = os.pidfd_open(child.pid)
+    except (AttributeError, OSError):  # Before Linux 5.3, and on other systems.
+        child.wait(timeout_s)
+        return
+    try:
+        poller = select.poll()
+        poller.register(descriptor, select.POLLIN)
+        child.wait(None if poller.poll(1000 * timeout_s) else 0)
+    finally:
+        os.close(descriptor)
 
 
 class _Capture:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from orchestrator.errors import ExitCode, first_that_applies
 from orchestrator.health.catalogue import TOPICS
 from orchestrator.records import store
+from orchestrator.records.finding import Finding
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.plan import Plan
 from orchestrator.records.run import Ending, Journal, Submission
@@ -33,8 +34,10 @@ def finish(folder: RunFolder, plan: Plan | None = None) -> Summary:
     else:  # The folder may be someone else's, so none of its plan's hooks run.
         plan = Plan.load(folder.plan)
         _settle_ending(folder, plan)
+        earlier = _earlier_verdict(folder)
         summary = summarise_run(folder)
-        _keep_verdict_of_gate(folder, summary)
+        summary.findings += earlier.findings
+        summary.exit_code = first_that_applies([summary.exit_code, earlier.exit_code])
     _apply_retention(folder, plan, summary)
     shutil.rmtree(folder.private, ignore_errors=True)
     write_results(folder.path, summary)
@@ -73,15 +76,22 @@ def _schedulers_ending(folder: RunFolder) -> tuple[Ending, str]:
     return _SLURMS_ENDINGS.get(name, "lost"), name
 
 
-def _keep_verdict_of_gate(folder: RunFolder, summary: Summary) -> None:
+class _Verdict(store.Stored, kw_only=True):
+    """The small part of a summary."""
+
+    exit_code: int = 0
+    findings: list[Finding] = []
+
+
+def _earlier_verdict(folder: RunFolder) -> _Verdict:
     """A run is compared with its baseline once. Merging it again must not change what that found."""
     codes = {entry.code for entry in TOPICS["Nightly benchmarks"]}
     with suppress(store.UnreadableRecordError):
-        earlier = store.read(folder.summary, Summary)
+        earlier = store.read(folder.summary, _Verdict)
         if kept := [found for found in earlier.findings if found.code in codes]:
-            summary.findings = [*summary.findings, *kept]
-            if earlier.exit_code == ExitCode.REGRESSION:
-                summary.exit_code = first_that_applies([summary.exit_code, earlier.exit_code])
+            failed = any(found.severity == "error" for found in kept)
+            return _Verdict(findings=kept, exit_code=earlier.exit_code if failed else ExitCode.OK)
+    return _Verdict()
 
 
 def _apply_retention(folder: RunFolder, plan: Plan, summary: Summary) -> None:

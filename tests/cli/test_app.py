@@ -57,7 +57,7 @@ def test_help_status_and_the_rank_wrapper_import_nothing_heavy(tmp_path):
         listing = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, check=True)
         imported = set(listing.stderr.decode().split())
         assert "orchestrator.errors" in imported
-        assert not imported & {"pandas", "numpy", "orchestrator.spec.job", "submitit", "mpi4py"}
+        assert not imported & {"pandas", "numpy", "pydantic", "submitit", "mpi4py"}
 
 
 @pytest.mark.parametrize(("kind", "pattern"), [("job", "jobs/*/job.yaml"), ("site", "site_configs/*.yaml")])
