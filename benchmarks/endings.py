@@ -2,7 +2,7 @@
 
 Run it on a Slurm login node with nvcc and Open MPI, in an empty folder that the nodes share:
 
-    python benchmarks/endings.py --nsys PATH [--repeats 3] [--nsys-args "..."]
+    python benchmarks/endings.py --nsys PATH [--repeats 3] [--disable-fixes abort-delay]
 """
 
 import argparse
@@ -24,11 +24,11 @@ def kernels_by_rank(summary: str) -> list[int]:
     return counts + [0] * (RANKS - len(counts))
 
 
-def with_gpuprof(ending: str, name: str, nsys: str, nsys_args: str) -> list[int]:
+def with_gpuprof(ending: str, name: str, nsys: str, disabled: str) -> list[int]:
     spec = {
         "workload": {"command": ["./launches", KERNELS, ending]},
         "resources": {"nodes": RANKS, "exclusive": True, "time": "1m" if ending == "hang" else "5m"},
-        "profile": {"nsys_args": shlex.split(nsys_args)},
+        "disable_fixes": disabled,
     }
     Path(f"{name}.yaml").write_text(json.dumps(spec))
     Path("site.yaml").write_text(json.dumps({"mpi": "pmix", "nsys": nsys}))
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("--nsys", required=True)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--endings", nargs="+", default=["hang", "abort"], help="hang runs into the time limit")
-    parser.add_argument("--nsys-args", default="", help="for gpuprof's runs")
+    parser.add_argument("--disable-fixes", default="", help="for gpuprof's runs")
     options = parser.parse_args()
     source = Path(__file__).with_name("launches.cu")
     subprocess.run(["nvcc", "-arch=native", "-ccbin", "mpicxx", source, "-o", "launches"], check=True)
@@ -61,7 +61,7 @@ def main() -> None:
     def measure(ending: str, tool: str) -> str:
         run = with_gpuprof if tool == "gpuprof" else with_plain_nsys
         repeats = range(options.repeats if ending == "abort" else 1)
-        counts = [run(ending, f"{tool}-{ending}-{n}", options.nsys, options.nsys_args) for n in repeats]
+        counts = [run(ending, f"{tool}-{ending}-{n}", options.nsys, options.disable_fixes) for n in repeats]
         kept = statistics.median(map(min, counts))
         return f"{ending:6}{tool:8} worst rank keeps {kept:,.0f} of {KERNELS:,} ({kept / KERNELS:.0%}); runs: {counts}"
 
