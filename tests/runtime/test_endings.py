@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -37,12 +36,20 @@ def test_the_time_limit_keeps_everything(cluster, ranges):
     assert_nothing_is_left(run, cluster)
 
 
-def test_cancel_keeps_everything(cluster, ranges):
+def test_cancel_keeps_everything_and_a_corrupt_report_then_costs_only_its_rank(cluster, ranges):
     run = hanging(ranges, site())
     gpuprof("cancel", run.path)
 
     assert_everything_was_kept(run.wait(expect=3), "cancelled")
     assert_nothing_is_left(run, cluster)
+
+    report = run.path / "reports/rank1.nsys-rep"
+    report.write_bytes(report.read_bytes()[:100_000])
+    (run.path / "digests/rank1.digest").unlink()
+    summary = Summary(gpuprof("merge", run.path, "--json", expect=3).json)
+
+    assert (summary.states, summary.count("step")) == (["partial", "missing"], EVENTS)
+    assert summary.found("report-unreadable")[0]["ranks"] == [1]
 
 
 def test_a_hung_workloads_timeout_keeps_everything(cluster, ranges):
@@ -165,17 +172,3 @@ def test_a_full_disk_on_one_node_costs_no_results_and_is_named(cluster, ranges):
     assert (unsaved["ranks"], "No space left" in unsaved["evidence"]) == ([1], True)
     assert [rank["report"] for rank in summary["ranks"]] == ["reports/rank0.nsys-rep", None]
     assert summary.count("step") == 2 * EVENTS
-
-
-def test_a_corrupt_report_costs_only_its_own_rank(cluster, ranges):
-    run = Run(spec([ranges, EVENTS], 2, 1), site())
-    run.wait()
-    report = run.path / "reports/rank1.nsys-rep"
-    report.write_bytes(report.read_bytes()[:100_000])
-    Path(run.path / "digests/rank1.digest").unlink()
-
-    summary = Summary(gpuprof("merge", run.path, "--json", expect=4).json)
-
-    assert summary.states == ["profiled", "missing"]
-    assert summary.count("step") == EVENTS
-    assert summary.found("report-unreadable")[0]["ranks"] == [1]

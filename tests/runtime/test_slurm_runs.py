@@ -4,6 +4,7 @@ import os
 import shlex
 import sqlite3
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -200,7 +201,9 @@ def test_a_requeued_job_keeps_its_first_attempt(cluster):
     run = Run(spec(["true"], resources={"sbatch": ["--requeue"]}), site())
     run.wait()
     eventually(lambda: not cluster.slurm("squeue", "--noheader"))
+    time.sleep(2)  # slurmd refuses a job in the second in which it ended it.
     cluster.slurm("scontrol", "requeue", run.job_id())
+    time.sleep(2)
     cluster.slurm("scontrol", "update", f"JobId={run.job_id()}", "StartTime=now")
     eventually(lambda: (run.path / "attempts/1/summary.json").exists(), timeout=150)
 
