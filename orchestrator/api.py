@@ -96,7 +96,7 @@ class Run(Results):
 
     @cached_property
     def summary(self) -> Summary:
-        if self._kind in ("sweep", "audit"):
+        if self._folder.kind() in ("sweep", "audit"):
             raise UsageError(f"{self.path} is no single run. Use `cells` for a sweep, and the command for an audit.")
         if not self._folder.summary.exists():
             raise GpuprofError(f"{self.path} has no results yet. Use `wait`, or `merge` if its job was killed.")
@@ -110,7 +110,7 @@ class Run(Results):
     @property
     def cells(self) -> pd.DataFrame:
         """A sweep's one table. Each run in it can be loaded from its folder, such as `path / "cell1/repeat1"`."""
-        if self._kind != "sweep":
+        if self._folder.kind() != "sweep":
             raise UsageError(f"{self.path} is not a sweep.")
         cells = store.read(result_file(self._folder), SweepResult).cells
         return pd.DataFrame([cell.values | _scalars(cell, "values", "runs", "diff") for cell in cells])
@@ -128,10 +128,6 @@ class Run(Results):
         """Stop the job, which then saves what it has recorded."""
         follow.cancel(self._folder)
         return self
-
-    @property
-    def _kind(self) -> str:
-        return self._folder.state().kind if self._folder.exists() else "merge"
 
 
 class Comparison:

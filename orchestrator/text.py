@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -68,3 +68,20 @@ def version_tuple(version: str) -> tuple[int, ...]:
     """The leading numbers of a version, for comparing: (2025, 3, 1) for `2025.3.1-rc`."""
     match = re.match(r"\d+(\.\d+)*", version)
     return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def rank_list(ranks: Sequence[int]) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {number_ranges(ranks)}" if ranks else ""
+
+
+def each_once(values: Iterable[str | None]) -> str:
+    """The distinct values in order, without the empty ones."""
+    return ", ".join(sorted(set(filter(None, values))))
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]

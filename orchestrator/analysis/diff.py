@@ -47,7 +47,7 @@ def _runs(source: Source, repeats: bool) -> list[Run]:
     if path.suffix == ".json" and path.is_file():
         return [_stored(path)]
     folder = RunFolder(path)
-    if folder.exists() and folder.state().kind == "audit":
+    if folder.kind() == "audit":
         raise UsageError(f"{source} is an audit, which has no kernels to compare.")
     if manifest_file(folder).is_file():
         return _of_sweep(folder)

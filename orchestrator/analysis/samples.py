@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.analysis.labels import canonical
@@ -10,7 +10,7 @@ from orchestrator.node_lists import node_list
 from orchestrator.records.history import Detail, GpuSample, Measure, Sample
 from orchestrator.records.run import Provenance
 from orchestrator.records.summary import GpuSummary, Summary
-from orchestrator.text import number_ranges
+from orchestrator.text import each_once, number_ranges
 
 _SHAPES_THE_WORK = ("workload", "resources", "env", "prepend_path", "profile")
 _PLACES_THE_WORK = ("workdir", "time", "timeout", "nodelist", "exclude", "account", "qos", "reservation")
@@ -38,7 +38,7 @@ def run_of(summary: Summary, run_id: str, batch: str | None = None) -> Run:
         id=run_id,
         batch=batch or run_id,
         subject="nvtx" if on_cpu else "kernels",
-        gpu_model=_joined(gpu.name for gpu in summary.gpus) or None,
+        gpu_model=each_once(gpu.name for gpu in summary.gpus) or None,
         ranks=len(summary.ranks),
         problem=problem or (None if kernels else "it has no kernels and no NVTX ranges"),
         facts=_facts(summary, provenance, hosts),
@@ -95,8 +95,8 @@ def _bare(uuid: str) -> str:
 def _facts(summary: Summary, provenance: Provenance | None, hosts: list[str]) -> dict[str, str]:
     inventories = [node.inventory for node in summary.nodes if node.inventory]
     facts = {
-        "driver": _joined(inventory.driver_version for inventory in inventories),
-        "nsys": _joined(inventory.nsys_version for inventory in inventories),
+        "driver": each_once(inventory.driver_version for inventory in inventories),
+        "nsys": each_once(inventory.nsys_version for inventory in inventories),
         "hosts": node_list(hosts),
     }
     if provenance:
@@ -115,7 +115,3 @@ def _fingerprint(provenance: Provenance) -> str:
         for name, section in sections.items()
     }
     return hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:8]
-
-
-def _joined(values: Iterable[str | None]) -> str:
-    return ", ".join(sorted({value for value in values if value}))

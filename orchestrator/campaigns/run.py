@@ -65,16 +65,13 @@ def start(plan: Plan, out: Path | None = None, options: Mapping[str, str | None]
     check_paths(plan)
     env = without_secrets(os.environ, plan.site, job)[0]
     state = new_state(job.name, "run", job.resources.ranks)
-    is_new = not (out and out.exists())
+    existed = bool(out and out.exists())
     folder = new_folder(state, out or default_place(plan.site, job) / state.id, plan.site, job.output.shared)
     try:
         Logbook(plan, folder, os.environ).save()
         submission.submit(plan, folder, env, options)
     except GpuprofError:  # Nothing has started, so the same command can be tried again.
-        index.forget(state.id)
-        shutil.rmtree(folder.path, ignore_errors=True)
-        if not is_new:
-            folder.path.mkdir(exist_ok=True)
+        take_back(folder, state.id, existed)
         raise
     return folder
 
@@ -94,6 +91,14 @@ def new_folder(state: RunState, out: Path | None, site: Site, shared: bool = Fal
     folder.create(state, shared)
     index.register(folder)
     return folder
+
+
+def take_back(folder: RunFolder, run_id: str, existed: bool) -> None:
+    """Undo `new_folder`. A folder that the user had made stays, empty."""
+    index.forget(run_id)
+    shutil.rmtree(folder.path, ignore_errors=True)
+    if existed:
+        folder.path.mkdir(exist_ok=True)
 
 
 def _fitted_to_allocation(job: Job) -> Job:

@@ -6,7 +6,6 @@ waits for the end of the one before, however that ends.
 
 import os
 import shlex
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from orchestrator.environment.compose import without_secrets
 from orchestrator.environment.secrets import MASK
 from orchestrator.errors import GpuprofError, UsageError
 from orchestrator.output.changes import cell_name
-from orchestrator.records import index, store
+from orchestrator.records import store
 from orchestrator.records.folder import RunFolder, new_state
 from orchestrator.records.plan import Plan
 from orchestrator.records.run import Submission
@@ -64,10 +63,7 @@ def start(job: Job, site: Site, out: Path | None = None) -> RunFolder:
     except BaseException:  # Half a sweep would never be gathered.
         with suppress(GpuprofError):
             scheduler_named(site.scheduler).cancel(job_ids[::-1])
-        index.forget(state.id)
-        shutil.rmtree(folder.path, ignore_errors=True)
-        if existed:
-            folder.path.mkdir(exist_ok=True)
+        run.take_back(folder, state.id, existed)
         raise
     return folder
 

@@ -37,6 +37,12 @@ def note(message: str) -> None:
     print(printable(message, keep="\n"), file=sys.stderr, flush=True)
 
 
+def announce(run_id: str, folder: "RunFolder", as_json: bool) -> None:
+    """Tell of work that goes on after the command has returned."""
+    print_json({"id": run_id, "folder": str(folder.path)}) if as_json else print(run_id)
+    note(f'Follow it with "gpuprof wait {run_id}". The results go to {folder.path}.')
+
+
 def follow(folder: "RunFolder") -> "Status":
     """Wait with live progress. Ctrl-C stops local work, keeping its results, and leaves Slurm's to run on."""
     from orchestrator.campaigns import follow as following

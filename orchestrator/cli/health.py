@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.common import Json, SiteName, note, print_json
+from orchestrator.cli.common import Json, SiteName, announce, note, print_json
 from orchestrator.errors import ExitCode, GpuprofError, UsageError
 
 if TYPE_CHECKING:
@@ -120,8 +120,7 @@ def audit(
     folder = campaign.start(load_site(site), options, out)
     run_id = folder.state().id
     if not wait:
-        print_json({"id": run_id, "folder": str(folder.path)}) if as_json else print(run_id)
-        note(f'Follow it with "gpuprof wait {run_id}". The results go to {folder.path}.')
+        announce(run_id, folder, as_json)
         return
     note(f"Auditing as {run_id}, in {folder.path}")
     with progress_line() as show:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import common
-from orchestrator.cli.common import Json, SiteName, note, print_json
+from orchestrator.cli.common import Json, SiteName, announce, note, print_json
 from orchestrator.errors import GpuprofError, UsageError
 
 if TYPE_CHECKING:
@@ -94,8 +94,7 @@ def _submit(
     folder = campaign.start(paths, load_site(site), validate(Resources, settings, "merge"), out, group_by)
     run_id = folder.state().id
     if not wait:
-        print_json({"id": run_id, "folder": str(folder.path)}) if as_json else print(run_id)
-        note(f'Follow it with "gpuprof wait {run_id}". The results go to {folder.path}.')
+        announce(run_id, folder, as_json)
         return
     status = common.follow(folder)
     if not folder.summary.exists():

@@ -38,9 +38,9 @@ def report(
 
     folder = index.find(run)
     path = _target(out, folder, "report.html")
-    if _kind(folder) == "audit":
+    if folder.kind() == "audit":
         html.write_audit(store.read(_finished(folder, folder.summary), audit.Audit), path)
-    elif _kind(folder) == "sweep":
+    elif folder.kind() == "sweep":
         html.write_sweep(store.read(_finished(folder, sweep.result_file(folder)), sweep.SweepResult), path)
     else:
         html.write_report(store.read(_finished(folder, folder.summary), summary.Summary), path)
@@ -81,9 +81,9 @@ def timeline(
     from orchestrator.records.summary import Summary
 
     window, folder = parse_window(start, end), index.find(run)
-    if _kind(folder) == "audit":
+    if folder.kind() == "audit":
         raise UsageError(f"{folder.path} is an audit, which has no timeline.")
-    if _kind(folder) == "sweep":
+    if folder.kind() == "sweep":
         raise UsageError(f"{folder.path} is a sweep. Name the folder of one of the runs inside it.")
     summary = store.read(_finished(folder, folder.summary), Summary)
     chosen, recorded = choose_ranks(summary, ranks), len(choose_ranks(summary, "all"))
@@ -113,10 +113,6 @@ def _print_timeline(written: "Written") -> None:
     note(f"The recording spans {duration(written.span_ns)}.{gpu}")
     note("Open this file at https://ui.perfetto.dev:")
     print(printable(written.path))
-
-
-def _kind(folder: "RunFolder") -> str:
-    return folder.state().kind if folder.exists() else "merge"
 
 
 def _finished(folder: "RunFolder", result: Path) -> Path:

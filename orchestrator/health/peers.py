@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from orchestrator.health.catalogue import finding
 from orchestrator.records.finding import Finding
 from orchestrator.records.node import CanaryTiming, NodeReport, NodeStatus
+from orchestrator.text import each_once
 
 _SLOW_RATIO = 1.25
 _FEWEST_TO_COMPARE = 3
@@ -44,7 +45,7 @@ def _odd_versions(statuses: list[NodeStatus]) -> Iterator[Finding]:
                     evidence = f"It has {what} {version}, where most nodes have {usual}."
                     yield finding("node-differs", evidence, host=host)
         else:
-            evidence = f"The nodes differ in {what}: {', '.join(sorted(set(by_host.values())))}."
+            evidence = f"The nodes differ in {what}: {each_once(by_host.values())}."
             yield finding("node-differs", evidence, blame="unknown")
 
 

@@ -7,7 +7,7 @@ from orchestrator.output import changes
 from orchestrator.output.findings import print_findings
 from orchestrator.output.summary_tables import Listing, print_listing
 from orchestrator.records.diff import Diff
-from orchestrator.text import printable
+from orchestrator.text import printable, sentence_case
 
 
 def print_diff(console: Console, diff: Diff, top: int | None) -> None:
@@ -28,7 +28,7 @@ def print_diff(console: Console, diff: Diff, top: int | None) -> None:
 
 def print_changes(console: Console, diff: Diff, top: int | None) -> None:
     noun = changes.NOUNS[diff.subject]
-    headings = (noun[0].upper() + noun[1:], "Verdict", ">Change", ">Interval", ">Launches", ">Effect")
+    headings = (sentence_case(noun), "Verdict", ">Change", ">Interval", ">Launches", ">Effect")
     rows = [
         (c.label, changes.verdict(c, diff.threshold), *changes.figures(c))
         for c in changes.leading(diff, top or len(diff.kernels))

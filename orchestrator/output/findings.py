@@ -9,7 +9,7 @@ from rich.text import Text
 
 from orchestrator.node_lists import node_list
 from orchestrator.records.finding import Finding, gravest_first
-from orchestrator.text import counted, number_ranges, printable
+from orchestrator.text import counted, number_ranges, printable, rank_list
 
 STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
@@ -59,11 +59,10 @@ def _fair_share(entries: list[Finding], limit: int) -> list[int]:
 def _where(found: Finding, shorten: bool) -> str:
     places = [found.host] if found.host else []
     if found.ranks:
-        numbers = number_ranges(found.ranks)
-        if shorten and len(numbers) > _LONGEST_LIST:
+        if shorten and len(number_ranges(found.ranks)) > _LONGEST_LIST:
             places.append(counted(len(found.ranks), "rank"))
         else:
-            places.append(f"rank{'s' if len(found.ranks) > 1 else ''} {numbers}")
+            places.append(rank_list(found.ranks))
     if shorten and found.host and len(found.host) > _LONGEST_LIST:
         places[0] = f"{found.host[:_LONGEST_LIST]}…"
     blame = "" if found.severity == "info" else f" (blame: {found.blame})"

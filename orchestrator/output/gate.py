@@ -11,7 +11,7 @@ from orchestrator.output.findings import grouped
 from orchestrator.records import store
 from orchestrator.records.diff import EXIT_CODES, Diff, KernelChange, Outcome
 from orchestrator.records.finding import Finding
-from orchestrator.text import printable
+from orchestrator.text import clipped, printable
 
 _JUNIT_OUTCOMES: dict[Outcome, Literal["passed", "skipped", "failure", "error"]] = {
     "node": "error",
@@ -56,7 +56,7 @@ def findings_markdown(findings: Sequence[Finding]) -> str:
 
 def literal(text: str) -> str:
     """A code span, in which neither markup, links nor @mentions work."""
-    text = printable(text if len(text) <= 400 else f"{text[:399]}…")
+    text = printable(clipped(text, 400))
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text or ' '}`"
 

@@ -10,7 +10,7 @@ from orchestrator.output.rows import Row, to_csv
 from orchestrator.output.summary_tables import Listing, print_listing
 from orchestrator.records.history import HistoryView, Point, Series, Trend
 from orchestrator.records.units import duration
-from orchestrator.text import counted, printable
+from orchestrator.text import counted, printable, sentence_case
 
 _BARS = "▁▂▃▄▅▆▇█"
 _POINTS_DRAWN = 22
@@ -30,7 +30,7 @@ def print_history(console: Console, view: HistoryView, top: int | None) -> None:
         console.print(_overview(series.points), end="\n\n")
         if series.kernels:
             noun = NOUNS[series.subject]
-            headings = (noun[0].upper() + noun[1:], ">Share", ">Latest", ">Change", "Time per launch")
+            headings = (sentence_case(noun), ">Share", ">Latest", ">Change", "Time per launch")
             rows = [_trend_row(trend, series.points) for trend in series.kernels[:top]]
             print_listing(console, Listing(headings, rows, len(series.kernels)))
             console.print()

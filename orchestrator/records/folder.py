@@ -112,6 +112,10 @@ class RunFolder:
     def exists(self) -> bool:
         return self.state_file.is_file()
 
+    def kind(self) -> Kind:
+        """The output of a merge on this machine has results and no state."""
+        return self.state().kind if self.exists() else "merge"
+
     def state(self) -> RunState:
         return store.read(self.state_file, RunState)
 

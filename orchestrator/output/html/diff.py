@@ -7,9 +7,9 @@ from orchestrator.output import changes
 from orchestrator.output.html import cells, health, plots
 from orchestrator.output.html.blocks import Cell, Chart, Column, Json, Page, Section, Table, Tone
 from orchestrator.output.html.render import write_page
-from orchestrator.output.html.words import sentence_case
 from orchestrator.records import units
 from orchestrator.records.diff import Diff, KernelChange, KernelVerdict, Outcome, Subject
+from orchestrator.text import sentence_case
 
 OUTCOME_TONES: dict[Outcome, Tone] = {
     "pass": "good",

@@ -16,9 +16,9 @@ from orchestrator.output.html.blocks import (
     Tile,
     Tone,
 )
-from orchestrator.output.html.words import clipped, rank_list
 from orchestrator.records.finding import Finding, Fix, Severity, Verdict
 from orchestrator.records.node import Inventory, NodeStatus
+from orchestrator.text import clipped, rank_list
 
 SEVERITY_TONES: dict[Severity, Tone] = {"error": "bad", "warning": "warning", "info": "neutral"}
 VERDICT_TONES: dict[Verdict, Tone] = {

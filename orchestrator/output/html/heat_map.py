@@ -8,9 +8,9 @@ from statistics import median_low
 
 from orchestrator.output.html import plots
 from orchestrator.output.html.blocks import Chart
-from orchestrator.output.html.words import rank_list
 from orchestrator.records import units
 from orchestrator.records.summary import GpuSummary, KernelStats
+from orchestrator.text import rank_list
 
 _MOST_KERNELS = 20
 _MOST_COLUMNS = 64

@@ -3,8 +3,7 @@
 import html
 
 from orchestrator.output.html.blocks import Json
-from orchestrator.output.html.words import clipped
-from orchestrator.text import printable
+from orchestrator.text import clipped, printable
 
 _COLOURS = ("--part1", "--part2", "--part3", "--green", "--bad")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross")

@@ -1,7 +1,6 @@
 """What was run, where, and with which tools."""
 
 import json
-from collections.abc import Iterable
 
 from orchestrator.output.changes import cell_name
 from orchestrator.output.html.blocks import Facts, Listing, Section
@@ -10,6 +9,7 @@ from orchestrator.output.html.words import moment
 from orchestrator.records import units
 from orchestrator.records.run import Provenance, RunInfo
 from orchestrator.records.summary import Summary
+from orchestrator.text import each_once
 
 _Facts = dict[str, str | None]
 
@@ -19,9 +19,9 @@ def provenance_section(summary: Summary) -> Section:
     provenance = summary.run.provenance if summary.run else None
     facts = {
         **(_of_run(summary.run) if summary.run else {"Source": "Reports recorded without gpuprof"}),
-        "GPUs": _each_once(gpu.name for gpu in summary.gpus),
-        "Driver": _each_once(inventory.driver_version for inventory in inventories),
-        "nsys": _each_once(inventory.nsys_version for inventory in inventories),
+        "GPUs": each_once(gpu.name for gpu in summary.gpus),
+        "Driver": each_once(inventory.driver_version for inventory in inventories),
+        "nsys": each_once(inventory.nsys_version for inventory in inventories),
         **(_of_workload(provenance) if provenance else {}),
     }
     spec = _spec(provenance) if provenance else None
@@ -54,7 +54,3 @@ def _of_workload(provenance: Provenance) -> _Facts:
 
 def _spec(provenance: Provenance) -> Listing:
     return Listing("The resolved spec", json.dumps(provenance.spec, indent=2, ensure_ascii=False))
-
-
-def _each_once(values: Iterable[str | None]) -> str:
-    return ", ".join(sorted(set(filter(None, values))))

@@ -12,10 +12,10 @@ from orchestrator.output.html.distributions import distributions
 from orchestrator.output.html.heat_map import heat_map
 from orchestrator.output.html.provenance import provenance_section
 from orchestrator.output.html.render import write_page
-from orchestrator.output.html.words import clipped, moment
+from orchestrator.output.html.words import moment
 from orchestrator.records import units
 from orchestrator.records.summary import Summary
-from orchestrator.text import counted
+from orchestrator.text import clipped, counted
 
 
 def write_report(summary: Summary, path: Path) -> None:
