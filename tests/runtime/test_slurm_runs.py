@@ -1,7 +1,7 @@
 """Whole runs through a real Slurm, with real nsys and MPI."""
 
+import json
 import os
-import shlex
 import sqlite3
 import subprocess
 import time
@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import tools
 from tests.support.command import argv, eventually, gpuprof
-from tests.support.runs import Run, Summary, assert_nothing_is_left, site, spec
+from tests.support.runs import Run, Summary, assert_nothing_is_left, post_mortem, site, spec
 
 pytestmark = pytest.mark.usefixtures("nsys")
 
@@ -77,10 +77,11 @@ def test_each_rank_gets_a_gpu_by_local_rank_and_nodes_without_a_driver_are_flagg
 def test_the_allocation_at_hand_is_used_from_salloc(cluster, ranges):
     job = spec([ranges, 10], resources={"nodes": None, "ranks_per_node": None})
     submit = argv("submit", job, "--site", site(), "--here", "--out", "run", "--json")
-    inside = f"cd {shlex.quote(str(Path.cwd()))}; {shlex.join(submit)} > summary"
-    subprocess.run(["salloc", "--nodes=2", "--ntasks-per-node=1", "sh", "-c", inside], check=True, timeout=150)
+    salloc = ["salloc", "--nodes=2", "--ntasks-per-node=1", *submit]
+    done = subprocess.run(salloc, capture_output=True, text=True, timeout=150)
 
-    summary = Summary(gpuprof("show", "run", "--json").json)
+    summary = Summary(json.loads(done.stdout))
+    assert done.returncode == 0, post_mortem(Path("run"))
     assert [(rank["host"], rank["state"]) for rank in summary["ranks"]] == [("n1", "profiled"), ("n2", "profiled")]
     assert summary["run"]["job_id"] == "1"
 

@@ -24,6 +24,16 @@ def site(**values):
     return write_yaml(Path("site.yaml"), **{"scheduler": "slurm", "mpi": "pmix"} | values)
 
 
+def post_mortem(folder):
+    """For a failed assertion. The findings come last, because CI may keep only the end."""
+    parts = [
+        f"== {path.name}\n{path.read_text(errors='replace')[-1500:]}" for path in sorted(folder.glob("logs/*.log"))
+    ]
+    if (summary := folder / "summary.json").exists():
+        parts += [f"{found['code']}: {found['evidence']}" for found in json.loads(summary.read_text())["findings"]]
+    return "\n".join(parts)
+
+
 class Run:
     def __init__(self, job, where="local", *flags, out="run", **options):
         self.path = Path(out).absolute()
@@ -31,8 +41,7 @@ class Run:
 
     def wait(self, expect=0):
         outcome = gpuprof("wait", self.path, "--json", expect=None)
-        findings = outcome.out and [f"{found['code']}: {found['evidence']}" for found in outcome.json["findings"]]
-        assert expect in (None, outcome.code), f"{outcome.err}\n{self.logs()}\n{findings}"
+        assert expect in (None, outcome.code), f"{outcome.err}\n{post_mortem(self.path)}"
         return Summary(outcome.json) if outcome.out else outcome
 
     def status(self):
@@ -41,9 +50,6 @@ class Run:
     def log(self, name):
         path = self.path / "logs" / f"{name}.log"
         return path.read_text(errors="replace") if path.exists() else ""
-
-    def logs(self):
-        return "\n".join(f"== {path.name}\n{path.read_text()[-1500:]}" for path in sorted(self.path.glob("logs/*.log")))
 
     def until_ready(self, ranks):
         eventually(lambda: all("ready" in self.log(f"rank{rank}") for rank in range(ranks)), timeout=120)

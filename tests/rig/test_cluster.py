@@ -1,0 +1,20 @@
+"""What the other tests assume of the test cluster."""
+
+import sys
+
+LATE_RANK = """
+import pathlib, time
+from mpi4py import MPI
+
+flag = pathlib.Path("rank-1-was-here")
+if MPI.COMM_WORLD.rank:
+    time.sleep(1)
+    flag.touch()
+MPI.Finalize()
+print(flag.exists())
+"""
+
+
+def test_the_barriers_of_mpi_init_and_finalize_span_the_nodes(cluster):
+    said = cluster.slurm("srun", "--nodes=2", "--mpi=pmix", sys.executable, "-c", LATE_RANK)
+    assert said.split() == ["True", "True"]
