@@ -52,17 +52,21 @@ def cell_result(cell: PlannedCell, runs: Sequence[Timed]) -> CellResult:
     )
 
 
-def add_efficiency(cells: Sequence[CellResult], scaling: Scaling) -> None:
-    """Cells are alike if they differ only in the keys that change the number of ranks."""
-    others = [axis for axis in cells[0].values if not _changes_ranks(axis, cells)]
+def series(cells: Sequence[CellResult]) -> list[tuple[dict[str, str], list[CellResult]]]:
+    """Cells that differ only in keys that change the number of ranks, fewest first, with the values they share."""
+    others = [axis for cell in cells[:1] for axis in cell.values if not _changes_ranks(axis, cells)]
     groups: dict[tuple[str, ...], list[CellResult]] = defaultdict(list)
-    for cell in cells:
-        if cell.complete:
-            groups[tuple(cell.values[axis] for axis in others)].append(cell)
-    for group in groups.values():
+    for cell in sorted(cells, key=lambda cell: cell.ranks):
+        groups[tuple(cell.values[axis] for axis in others)].append(cell)
+    return [(dict(zip(others, shared, strict=True)), group) for shared, group in groups.items()]
+
+
+def add_efficiency(cells: Sequence[CellResult], scaling: Scaling) -> None:
+    for _, alike in series(cells):
+        group = [cell for cell in alike if cell.complete]
         if len({cell.ranks for cell in group}) < 2:
             continue
-        first = min(group, key=lambda cell: cell.ranks)
+        first = group[0]
         # Without the profiler's overhead where possible, but never some cells with it and some without.
         is_bare = all(cell.unprofiled_s for cell in group)
         for cell in group:

@@ -80,10 +80,11 @@ def test_a_diff_plots_each_change_with_its_interval(browser, tmp_path):
         assert column(page, "difference-table", "New") == ["590.2"]
 
 
-def test_report_on_a_sweep_plots_one_scaling_curve_for_each_kind_of_cell(browser, tmp_path):
+@pytest.mark.parametrize("axis", ["resources.nodes", "size"])
+def test_report_on_a_sweep_plots_one_scaling_curve_for_each_kind_of_cell(browser, tmp_path, axis):
     cells = [
         CellResult(
-            values={"resources.nodes": str(nodes), "env.MODE": mode}, ranks=nodes, nodes=nodes, runs=[], repeats=3,
+            values={axis: str(nodes), "env.MODE": mode}, ranks=nodes, nodes=nodes, runs=[], repeats=3,
             complete=3, exit_code=0, wall_s=serial_s + 8 / nodes, kernel_ns=6e9 / nodes,
         )
         for mode, serial_s in (("plain", 0), (NAME, 2))

@@ -1,10 +1,9 @@
 """The page of a sweep: its cells, and how they scale."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from orchestrator.analysis.scaling import series
 from orchestrator.output.changes import cell_name
 from orchestrator.output.html import cells, health, plots
 from orchestrator.output.html.blocks import Cell, Chart, Column, Gallery, Json, Page, Section, Table, Tone
@@ -17,7 +16,6 @@ from orchestrator.text import counted
 
 _Measure = Callable[[CellResult], float | None]
 _Curves = dict[str, list[CellResult]]
-_SETS_RANKS = re.compile(r"resources\.(nodes|ranks|n?tasks)")
 _CHANGES_BUDGET_BYTES = 4_000_000
 
 
@@ -108,10 +106,7 @@ def _gate(cell: CellResult) -> Cell:
 
 
 def _scaling(sweep: SweepResult) -> Gallery | None:
-    like: _Curves = defaultdict(list)
-    for cell in sorted(sweep.cells, key=lambda cell: cell.ranks):
-        like[cell_name({k: v for k, v in cell.values.items() if not _SETS_RANKS.match(k)})].append(cell)
-    curves = {name: curve for name, curve in like.items() if curve[0].ranks != curve[-1].ranks}
+    curves = {cell_name(shared): curve for shared, curve in series(sweep.cells) if curve[0].ranks != curve[-1].ranks}
     ideal_slope = -1 if sweep.scaling == "strong" else 0
     charts = [
         _against_ranks("wall-time", "Wall time, s", curves, lambda c: c.wall_s, ideal_slope),
