@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from orchestrator.campaigns.drafting import setting
 from orchestrator.environment import process
 from orchestrator.schedulers.slurm_commands import ask, rows
+from orchestrator.schedulers.slurm_nodes import gpus_in
 from orchestrator.text import printable, version_tuple
 
-_GPU_GRES = re.compile(r"\bgpu(?::([\w.-]+))?:(\d+)")
 _GIVE_NSYS = (r"nsight[-_]?systems|nsys", r"cuda(-?toolkit)?", r"nvhpc")
 """Module names, the most direct first."""
 
@@ -44,8 +44,7 @@ def partitions(sinfo: str) -> list[Partition]:
     """The likeliest first: with GPUs, then the default, then the largest. Each gets its commonest node."""
     kinds: dict[tuple[str, str], Counter[int]] = {}
     for name, gres, nodes, limit in (row[:4] for row in rows(sinfo)):
-        gpus = sum(int(count) for _, count in _GPU_GRES.findall(gres))
-        kinds.setdefault((name, limit), Counter())[gpus] += int(nodes)
+        kinds.setdefault((name, limit), Counter())[gpus_in(gres)] += int(nodes)
     found = [
         Partition(name.rstrip("*"), name.endswith("*"), _usual_gpus(sizes), sizes.total(), limit)
         for (name, limit), sizes in kinds.items()

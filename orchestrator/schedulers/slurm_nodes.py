@@ -43,11 +43,16 @@ def parse(listing: str) -> list[Node]:
             partition=partition.rstrip("*"),
             in_default_partition=partition.endswith("*"),
             state=state.lower(),
-            gpus=sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)*(\d+)(?=[(,]|$)", gres))),
+            gpus=gpus_in(gres),
             reason="|".join(reason),
         )
         for name, partition, state, gres, *reason in rows(listing)
     ]
+
+
+def gpus_in(gres: str) -> int:
+    """The GPUs in a node's resources as sinfo lists them, such as `gpu:a100:2(S:0,1),gpu:1g.5gb:7,shard:16`."""
+    return sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)*(\d+)(?=[(,]|$)", gres)))
 
 
 def busy_until() -> dict[str, str]:
