@@ -62,7 +62,7 @@ def add(wish: Wish) -> Added:
     when, site = cron.parse_when(wish.when), load_site(site_name)
     job = load_job(wish.job, wish.settings or ()) if wish.job else None
     if job:
-        sweep.describe(job, site)
+        sweep.check(job, site)
     validate(Notify, {"mail": wish.notify_mail}, "--mail")
     table, no_scrontab = _table(site)
     env, secrets = _lasting_environment(os.environ)

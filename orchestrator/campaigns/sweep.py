@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.campaigns import follow, run, sweep_job
+from orchestrator.campaigns import dry_run, follow, run, sweep_job
 from orchestrator.campaigns.gather import gather
 from orchestrator.campaigns.snapshot import Snapshot
 from orchestrator.environment.compose import without_secrets
@@ -68,9 +68,30 @@ def start(job: Job, site: Site, out: Path | None = None) -> RunFolder:
     return folder
 
 
-def describe(job: Job, site: Site) -> str:
+def check(job: Job, site: Site) -> None:
+    """Raise what `start` would, before it submits anything."""
+    _planned(job, site)
+
+
+class Preview(store.Stored, kw_only=True):
+    sweep: str
+    """The cells, in words."""
+    first_run: dry_run.Preview
+
+    def as_text(self) -> str:
+        return f"{self.sweep}\n\nThe first run of cell 1:\n\n{dry_run.as_text(self.first_run)}"
+
+
+def preview(job: Job, site: Site, out: Path | None = None) -> Preview:
     """What `start` would submit, after all its checks."""
-    sweep = _planned(job, site)
+    sweep, folder = _planned(job, site), (out or run.default_place(site, job) / "RUN_ID").absolute()
+    first = dry_run.preview(sweep.plans[0], folder / sweep.manifest.cells[0].runs[0].folder)
+    if sweep.sources and sweep.plans[0].job.workload.build:
+        first.workdir = str(_own_workdir(sweep.plans[0], sweep.sources, folder / "cell1"))
+    return Preview(sweep=_described(sweep, job, site), first_run=first)
+
+
+def _described(sweep: _Sweep, job: Job, site: Site) -> str:
     cells = sweep.manifest.cells
     lines = [
         f"{counted(len(cells), 'cell')} and {counted(len(cells) * job.runs_per_cell, 'run')} on {site.name}, "
@@ -182,9 +203,13 @@ def _submit_cell(cell: PlannedCell, plan: Plan, folder: RunFolder, lane: list[st
         job_ids.append(lane[-1])
 
 
+def _own_workdir(plan: Plan, sources: Snapshot, cell_folder: Path) -> Path:
+    return cell_folder / "work" / Path(plan.job.workload.workdir).relative_to(sources.root)
+
+
 def _in_own_folder(plan: Plan, sources: Snapshot | None, cell_folder: Path) -> Plan:
     if not (sources and plan.job.workload.build):
         return plan
     sources.copy_to(cell_folder / "work")
-    workdir = cell_folder / "work" / Path(plan.job.workload.workdir).relative_to(sources.root)
+    workdir = _own_workdir(plan, sources, cell_folder)
     return plan.model_copy(update={"job": with_values(plan.job, {"workload.workdir": str(workdir)}, "sweep")})

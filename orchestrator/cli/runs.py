@@ -62,10 +62,10 @@ def _print_dry_run(job: "Job", site: "Site", out: Path | None, here: bool, as_js
 
     if job.is_sweep:
         from orchestrator.campaigns import sweep
-        from orchestrator.records.store import SCHEMA_VERSION
 
-        text = sweep.describe(job, site)
-        result: object = {"schema_version": SCHEMA_VERSION, "sweep": text}
+        result: object
+        result = cells = sweep.preview(job, site, out)
+        text = cells.as_text()
     else:
         result = preview = dry_run.preview(run.make_plan(job, site, here=here), out)
         text = dry_run.as_text(preview)

@@ -98,6 +98,19 @@ def test_a_dry_run_lists_the_cells_without_their_credentials():
     assert SECRET not in text
 
 
+def test_a_dry_run_shows_the_batch_script_and_the_ranks_of_the_first_run():
+    job = bench(matrix={"resources.nodes": [2, 4]}, warmup=1, workload={"build": "make"})
+    flags = ["--site", site(), "--out", "sweep", "--dry-run"]
+
+    first = gpuprof("submit", job, *flags, "--json").json["first_run"]
+
+    assert "#SBATCH --nodes=2" in first["script"]
+    assert str(Path("sweep/cell1/warmup1/plan.json").absolute()) in first["script"]
+    assert first["workdir"] == str(Path("sweep/cell1/work").absolute())
+    assert "# Rank 1, on node 1" in gpuprof("submit", job, *flags).out
+    assert not Path("sweep").exists()
+
+
 def test_a_copy_of_the_sources_rebuilds_and_keeps_its_links(tmp_path):
     source = tmp_path / "source"
     for name, data in {
