@@ -9,6 +9,7 @@ import pytest
 from tests.support import require
 from tests.support.command import argv, gpuprof, write_yaml
 from tests.support.julia import julia, library_dir
+from tests.support.terminal import terminal
 
 AWKWARD = "a 'b' \"c\" $(touch pwned) `x`\n;d"
 PRINT_FIXES = 'println("\\n>", ENV["LD_LIBRARY_PATH"], "|", ENV["JULIA_CUDA_NSYS"], "|", haskey(ENV, "MY_TOKEN"))'
@@ -54,6 +55,20 @@ def test_julia_after_nsys_gets_the_fixes_and_no_credential(nsys, with_julia):
     done = gpuprof("exec", "--", *command, env=with_julia | {"MY_TOKEN": "hunter2-hunter2"}, expect=5)
     assert f">{library_dir()}:/mine|{nsys}|false" in done.out
     assert "MY_TOKEN" in done.err
+
+
+def test_a_repl_under_nsys_launch_can_be_recorded_from_another_shell(nsys, with_julia, tmp_path):
+    env = with_julia | {"TMPDIR": str(tmp_path), "TERM": "dumb"}
+    launch = argv("exec", "--", "nsys", "launch", "--session-new=repl", "--trace=nvtx", "julia", "--history-file=no")
+    with terminal(launch, env) as repl:
+        repl.type('println(isinteractive(), " with ", ENV["LD_LIBRARY_PATH"])', f"true with {library_dir()}:/mine")
+        gpuprof("exec", "--", "nsys", "start", "--session=repl", "--sample=none", "--cpuctxsw=none", "-o", "r", env=env)
+        repl.type("6 * 7000", "42000")
+        gpuprof("exec", "--", "nsys", "stop", "--session=repl", env=env)
+        repl.type("7 * 7000", "49000")
+        repl.type("exit()")
+        assert repl.process.wait(60) == 0
+    assert gpuprof("merge", "r.nsys-rep", "--json", expect=4).json["ranks"][0]["report"]
 
 
 def test_julias_libraries_do_not_reach_the_program_before_it(with_julia, tmp_path):
