@@ -1,12 +1,17 @@
 """The commands that record one program in a named session, and what they leave behind."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.records.store import Record
 
 _OUTPUT = "report"
+_SHARED_MEMORY = (
+    "sem.NSys-process_waiter-{pid}-{namespace}-*",
+    *("sem.nsys_sem_{pid}", "quadd-agent-instance-{pid}"),  # 2023.2
+)
 
 
 class Session(Record, kw_only=True):
@@ -28,6 +33,16 @@ def session(nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None,
         return Session(tmp=str(tmp), start=[], prefix=[*nsys, "profile", *naming, *options], stop=stop)
     launch = [*nsys, "launch", f"--session={name}", *options]
     return Session(tmp=str(tmp), start=[*nsys, "start", *naming, *for_collector], prefix=launch, stop=stop)
+
+
+def remove_shared_memory(pids: Iterable[int]) -> None:
+    """What an nsys that was killed keeps in /dev/shm for these processes, which have ended."""
+    for pid in pids:
+        with suppress(OSError):
+            namespace = Path("/proc/self/ns/pid").stat().st_ino
+            for name in _SHARED_MEMORY:
+                for path in Path("/dev/shm").glob(name.format(pid=pid, namespace=namespace)):
+                    path.unlink()
 
 
 def open_streams(tmp: Path) -> list[Path]:

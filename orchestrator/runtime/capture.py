@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.environment import marked, process
+from orchestrator.nsys import session
 from orchestrator.nsys.tool import Nsys
 from orchestrator.records.folder import RunFolder
 from orchestrator.runtime import saving
@@ -77,7 +78,14 @@ class Capture:
         while len(left) > len(marked.named(left, "nsys")) and time.monotonic() < deadline:
             time.sleep(0.1)
             left = marked.marked(self._mark)
-        marked.send(marked.marked(self._mark), signal.SIGKILL)
+        self.kill()
+
+    def kill(self) -> None:
+        """SIGKILL whatever the run has on this node, and clean up after nsys."""
+        left = marked.marked(self._mark)
+        marked.send(left, signal.SIGKILL)
+        ended = filter(None, map(Watch.ended_pid, self._watches))
+        session.remove_shared_memory([*(killed.pid for killed in left), *ended])
 
     def digest(self, others: Sequence[int], nsys: Nsys, env: Mapping[str, str], tmp: Path) -> None:
         """Digest this node's reports, or the streams of `others`. The merge tries a failed one again."""

@@ -87,7 +87,7 @@ class Node:
             timer.start()
 
     def _abandon(self) -> None:
-        marked.send(marked.marked(self._mark), signal.SIGKILL)
+        self.capture.kill()
         self.capture.rescue()
         self._remove_tmp()
 

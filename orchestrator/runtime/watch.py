@@ -136,6 +136,11 @@ class Watch:
             with suppress(OSError):
                 os.kill(wrapper.number, number)
 
+    def ended_pid(self) -> int | None:
+        """Of the process that nsys launched, once that is gone."""
+        started = self._marks.read("started")
+        return started.number if started and not is_alive(started.number) else None
+
     def report(self) -> Path | None:
         """The report or stream to digest: in the run folder, or else still on the node."""
         rank, session = self.order.rank, self.order.session
