@@ -64,6 +64,14 @@ def run(
         return Result(shell_status(child.returncode), out.text(), err.text())
 
 
+def run_with_second_chance(
+    command: Sequence[str | Path], *, timeout_s: float, env: Mapping[str, str] | None = None
+) -> Result:
+    """For a command that is safe to repeat, and whose failure costs much. One that hangs is not repeated."""
+    first = run(command, timeout_s=timeout_s, env=env)
+    return first if first.ok or first.timed_out else run(command, timeout_s=timeout_s, env=env)
+
+
 def _wait(child: subprocess.Popen[bytes], timeout_s: float) -> None:
     """With a time limit `Popen.wait` polls, which adds a fifth to each of a thousand short exports."""
     try:

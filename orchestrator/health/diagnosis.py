@@ -36,8 +36,11 @@ class Attempt:
 def attempt(bench: Bench, nsys: Nsys, options: Sequence[str], facts: Inventory) -> Attempt:
     trip = bench.trip(nsys, options)
     first = judge(bench, nsys, trip, facts)
-    if not first.fault or first.fault.code == "importer-broken" or _says_too_old(trip):
+    if not first.fault or _says_too_old(trip):
         return first
+    if first.fault.code == "importer-broken":
+        is_explained = nsys.importer is None or find.missing_libraries(nsys, bench.env)
+        return first if is_explained else judge(bench, nsys, bench.trip(nsys, options), facts)
     plain_env = {name: value for name, value in bench.env.items() if name not in _PRELOADS}
     plain_options = profile_options(nsys, plain_env, ["cuda", "nvtx"] if bench.gpus else ["nvtx"])
     own = [option for option in applicable(options) if option not in plain_options] + sorted(

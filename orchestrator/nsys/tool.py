@@ -88,7 +88,7 @@ def identify(
     timeout_s: float = ANSWER_TIMEOUT_S,
 ) -> Nsys:
     """Ask an nsys for its version."""
-    result = process.run([*container, path, "--version"], timeout_s=timeout_s, env=env)
+    result = process.run_with_second_chance([*container, path, "--version"], timeout_s=timeout_s, env=env)
     if result.timed_out:
         raise NsysError(f'"{path} --version" gave no answer in {timeout_s:g} s.')
     version = re.search(r"Nsight Systems version (\d+(?:\.\d+)+)", result.output)

@@ -22,7 +22,7 @@ from orchestrator.workloads.base import Launch
 # get any variable meant for the program alone. So a shell stands between the two. Its arguments are never
 # expanded. With a separate collector it then waits on a pipe: if it ended first, the report would be
 # written inside the ranks' step, which an MPI abort kills.
-SHIM = """marks=$1 log=$2 pipe=$3; shift 3
+SHIM = """marks=$1 log=$2 pipe=$3; shift 3; : >"$marks.started" || exit
 echo "$$ $EPOCHREALTIME" >"$marks.started"; exec >>"$log" 2>&1; trap : TERM
 while [ "$1" != -- ]; do
   case $1 in LD_PRELOAD=*) export "$1${LD_PRELOAD:+:$LD_PRELOAD}" ;; *) export "$1" ;; esac; shift

@@ -36,7 +36,7 @@ class Wrapper:
         signal.signal(signal.SIGTERM, lambda *_: self._pass_on_sigterm())
         self._marks.write("wrapper", os.getpid())
         code = self._profiled() if self._order.session else None
-        if code is None or not (self._marks.read("started") or self._asked_to_stop or self._dismissed):
+        if code is None or self._is_owed_a_start():
             # The other ranks need this one, even if nsys could not start it.
             self._marks.write("unprofiled")
             code = self._wait(self._start([*self._order.container, *self._order.program]))
@@ -50,6 +50,10 @@ class Wrapper:
             time.sleep(0.1)
         return code
 
+    def _is_owed_a_start(self) -> bool:
+        """On a full disk the mark is empty, and the program must still not run twice."""
+        return not (self._marks.path("started").exists() or self._asked_to_stop or self._dismissed)
+
     def _profiled(self) -> int:
         session = self._order.session
         assert session
@@ -57,7 +61,7 @@ class Wrapper:
             Path(session.tmp).mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._order.after and not session.start:
             Marks(self._order.after).await_("started", _TURN_S)
-        nsys = self._start([*session.prefix, *self._order.program])
+        nsys = self._start_under([*session.prefix, *self._order.program])
         if not session.start:
             while nsys and nsys.poll() is None and not self._asked_to_stop:
                 time.sleep(0.1)
@@ -66,6 +70,13 @@ class Wrapper:
             saving.deliver(session, self._folder, self._order.rank)  # The agent reports what stays behind.
             self._marks.write("saved")
         return self._wait(nsys)
+
+    def _start_under(self, command: list[str]) -> subprocess.Popen[bytes] | None:
+        """An nsys that ends before it has started the program gets a second chance."""
+        nsys = self._start(command)
+        while nsys and nsys.poll() is None and self._is_owed_a_start():
+            time.sleep(0.1)
+        return self._start(command) if self._is_owed_a_start() else nsys
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes] | None:
         shield = marked.sigterm_blocked() if self._order.survives_sigterm else nullcontext()

@@ -20,7 +20,7 @@ _SETTLED_S = 3.0
 def stop_collection(session: Session, env: Mapping[str, str], log: Path) -> None:
     """Return once the report is whole, or nothing more will come. The program runs on."""
     with marked.sigterm_blocked():
-        result = process.run(session.stop, timeout_s=SAVE_TIMEOUT_S, env=env)
+        result = process.run_with_second_chance(session.stop, timeout_s=SAVE_TIMEOUT_S, env=env)
     append_log(log, result.output)
     if not result.ok:  # The collection has ended by itself, and another nsys process may be writing.
         await_writer(session, env[marked.MARK])

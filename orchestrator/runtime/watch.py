@@ -29,8 +29,9 @@ _ABORTING = re.compile(r"^\[\S+:\d+\] Delaying for \d+ seconds before aborting",
 def start_collector(order: Order, log: Path) -> bool:
     """Start the separate collector as a child of this step, where the end of the ranks' step cannot reach it."""
     assert order.session
+    env = order.environment(os.environ)
     with marked.sigterm_blocked():
-        result = process.run(order.session.start, timeout_s=ANSWER_TIMEOUT_S, env=order.environment(os.environ))
+        result = process.run_with_second_chance(order.session.start, timeout_s=ANSWER_TIMEOUT_S, env=env)
     saving.append_log(log, f"no answer in {ANSWER_TIMEOUT_S:g} s" if result.timed_out else result.output)
     return result.ok
 

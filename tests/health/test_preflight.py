@@ -95,11 +95,22 @@ def test_a_bad_option_is_the_fault_of_the_job(setup):
     assert outcome.report.status.verdict == "ok"
 
 
-def test_one_stumble_does_not_break_a_node(setup, tmp_path):
-    once = f'case "$*" in *--output*) mkdir {tmp_path}/once 2>/dev/null && exit 1;; esac; exec {tools.nsys()} "$@"'
+@pytest.mark.parametrize("question", ["--version", "profile*--output*", "export*"])
+def test_one_stumble_does_not_break_a_node(setup, tmp_path, question):
+    once = f'case "$*" in {question}) mkdir {tmp_path}/once 2>/dev/null && exit 1;; esac; exec {tools.nsys()} "$@"'
     outcome = examine(replace(setup, nsys=str(faults.script(tmp_path / "nsys", once))))
     assert (tmp_path / "once").exists()
     assert outcome.report.status.verdict == "ok"
+
+
+@pytest.mark.parametrize(("failures", "verdict"), [(1, "ok"), (2, "broken")])
+def test_an_importer_that_fails_for_no_known_reason_gets_a_second_chance(setup, tmp_path, failures, verdict):
+    nsys = faults.nsys_without_importer(tmp_path / "install")
+    real, tally = next(tools.nsys().parents[1].glob("linux-desktop-*/QdstrmImporter")), tmp_path / "tally"
+    fail = f'case "$*" in *--input-file*) echo >>{tally}; [ $(wc -l <{tally}) -gt {failures} ] || exit 1;; esac'
+    faults.script(tmp_path / "install" / real.parent.name / real.name, f'{fail}; exec {real} "$@"')
+    outcome = examine(replace(setup, nsys=str(nsys)))
+    assert (outcome.report.status.verdict, tally.read_text()) == (verdict, "\n\n")
 
 
 def test_an_nsys_that_never_answers_is_a_finding(setup, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.records.folder import RunFolder, new_state
+from tests.support import faults
 from tests.support.command import gpuprof
 from tests.support.runs import Run, assert_nothing_is_left, site, spec
 
@@ -29,6 +30,17 @@ def test_an_nvtx_capture_records_its_range_and_lets_every_rank_finish():
     assert {row["name"]: row["count"] for row in summary["nvtx"]} == {"wanted": 2}
     assert [run.log("rank0"), run.log("rank1")] == ["finished\n"] * 2
     assert_nothing_is_left(run)
+
+
+@pytest.mark.parametrize(("ranks", "verbs"), [(1, ["profile"]), (2, ["launch", "start", "stop"])])
+def test_an_nsys_that_stumbles_once_at_each_step_costs_no_report(ranges, nsys, tmp_path, ranks, verbs):
+    stumble = f'case "$TMPDIR" in */r0) mkdir "{tmp_path}/stumbled-$1" 2>/dev/null && exit 1;; esac'
+    flaky = faults.script(tmp_path / "nsys", f'{stumble}; exec {nsys} "$@"')
+    run = Run(spec([ranges, 10], 1, ranks), site(scheduler="local", nsys=str(flaky)))
+
+    assert run.wait().count("step") == 10 * ranks
+    assert run.log("rank0") == f"rank 0 of {ranks} ready\n"
+    assert sorted(path.name for path in tmp_path.glob("stumbled-*")) == [f"stumbled-{verb}" for verb in verbs]
 
 
 def test_a_capture_that_never_starts_is_a_finding():
