@@ -33,7 +33,8 @@ def with_gpuprof(ending: str, name: str, nsys: str, disabled: str) -> list[int]:
     Path(f"{name}.yaml").write_text(json.dumps(spec))
     Path("site.yaml").write_text(json.dumps({"mpi": "pmix", "nsys": nsys}))
     submit = ["submit", f"{name}.yaml", "--site", "site.yaml", "--out", name, "--wait", "--json"]
-    return kernels_by_rank(subprocess.run([*GPUPROF, *submit], capture_output=True, text=True).stdout)
+    done = subprocess.run([*GPUPROF, *submit], capture_output=True, text=True)
+    return kernels_by_rank(done.stdout or sys.exit(f"{name} gave no summary: {done.stderr}"))
 
 
 def with_plain_nsys(ending: str, name: str, nsys: str, _: str) -> list[int]:
@@ -41,7 +42,10 @@ def with_plain_nsys(ending: str, name: str, nsys: str, _: str) -> list[int]:
     profile = [nsys, "profile", "-t", "cuda,nvtx,mpi", "-s", "none", "-o", f"{name}/rank%q{{SLURM_PROCID}}"]
     line = shlex.join(["srun", "--mpi=pmix", "-K0", *profile, "./launches", str(KERNELS), ending])
     sizes = [f"--nodes={RANKS}", "--ntasks-per-node=1", "--gpus-per-node=1", "--exclusive", "--time=1"]
-    subprocess.run(["sbatch", "--wait", *sizes, f"--output={name}/log", f"--wrap={line}"], capture_output=True)
+    sbatch = ["sbatch", "--wait", *sizes, f"--output={name}/log", f"--wrap={line}"]
+    done = subprocess.run(sbatch, capture_output=True, text=True)
+    if not Path(name, "log").exists():  # Keeping nothing must not be mistaken for running nothing.
+        sys.exit(f"{name} never ran: {done.stderr}")
     reports = map(str, Path(name).glob("*.nsys-rep"))
     return kernels_by_rank(
         subprocess.run([*GPUPROF, "merge", *reports, "--json"], capture_output=True, text=True).stdout
