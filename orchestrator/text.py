@@ -33,6 +33,8 @@ def has_control_characters(text: str) -> bool:
 
 def printable(text: str, keep: str = "") -> str:
     """The text with control characters spelled out, so that a terminal cannot act on them."""
+    if text.isprintable():  # Nearly all is, and this is much the quicker test.
+        return text
     return _CONTROL.sub(lambda m: m[0] if m[0] in keep else m[0].encode("unicode_escape").decode(), text)
 
 

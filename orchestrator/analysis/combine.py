@@ -57,6 +57,7 @@ def _add_kernels(summary: Summary, frames: Frames) -> None:
         return KernelStats(names[name], labels[name], *values, communicates[name])  # type: ignore[call-arg]
 
     overall, histograms = kernel_statistics(frames.captures, frames.kernels.frame, ["name"], histograms=True)
+    overall = _largest_first(overall)
     summary.kernels = _records(overall, ("name", *_KERNEL), stats)
     summary.distributions = [
         Distribution(
@@ -64,7 +65,7 @@ def _add_kernels(summary: Summary, frames: Frames) -> None:
             edges_ns=histograms.edges_ns[i].round(2).tolist(),
             counts=histograms.counts[i].tolist(),
         )
-        for i in _largest_first(overall).index[:MOST_DISTRIBUTIONS]
+        for i in overall.index[:MOST_DISTRIBUTIONS]
     ]
     if len(frames.gpus) == 1:
         summary.gpus[0].kernels = summary.kernels
@@ -117,21 +118,20 @@ def _both(
     if rows.frame.empty:
         return [], defaultdict(list)
     each, columns = totalled(rows.frame, ["gpu", *keys]), (*keys, *values)
-    return _records(totalled(each, keys), columns, make), _records_by_gpu(each, columns, make)
+    return _records(_largest_first(totalled(each, keys)), columns, make), _records_by_gpu(each, columns, make)
 
 
 def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("total_ns", ascending=False, kind="stable")
 
 
-def _records(table: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]) -> list[T]:
-    ordered = _largest_first(table)
+def _records(ordered: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]) -> list[T]:
     return list(map(make, *(ordered[column].tolist() for column in columns)))
 
 
 def _records_by_gpu(table: pd.DataFrame, columns: Sequence[str], make: Callable[..., T]) -> dict[int, list[T]]:
-    by_gpu = defaultdict(list)
-    for gpu, record in zip(_largest_first(table)["gpu"].tolist(), _records(table, columns, make), strict=True):
+    by_gpu, ordered = defaultdict(list), _largest_first(table)
+    for gpu, record in zip(ordered["gpu"].tolist(), _records(ordered, columns, make), strict=True):
         by_gpu[gpu].append(record)
     return by_gpu
 

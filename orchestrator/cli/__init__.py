@@ -1,5 +1,6 @@
 """The `gpuprof` command. Commands are thin, and import what they need only when they run."""
 
+import atexit
 import gc
 import os
 import sys
@@ -13,6 +14,7 @@ _GC_THRESHOLD = 200_000
 
 def main() -> None:
     gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # Python's last collections would walk through every object, only to exit.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

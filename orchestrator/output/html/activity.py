@@ -59,7 +59,7 @@ def resampled(use: Utilisation, edges_ns: NDArray[np.float64]) -> list[int | Non
     busy_ns = np.diff(np.interp(edges_ns, own_edges_ns, busy_so_far_ns))
     measured_ns = np.diff(edges_ns.clip(0, _span_ns(use)))
     percent = np.rint(100 * busy_ns / np.maximum(measured_ns, 1e-9)).astype(int)
-    return [value if known else None for value, known in zip(percent.tolist(), measured_ns.tolist(), strict=True)]
+    return np.where(measured_ns > 0, percent, np.array(None)).tolist()  # type: ignore[no-any-return]
 
 
 def _span_ns(use: Utilisation) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from orchestrator.records.finding import Finding
 
@@ -10,8 +10,9 @@ Tone = Literal["good", "warning", "bad", "neutral"]
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(NamedTuple):
+    """A tuple, which the template unpacks in this order: a large page has a hundred thousand."""
+
     text: str
     order: float | None = None
     """What a numeric column sorts by."""

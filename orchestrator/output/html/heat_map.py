@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median_low
+from typing import NamedTuple
 
 from orchestrator.output.html import plots
 from orchestrator.output.html.blocks import Chart
@@ -18,8 +18,7 @@ _MOST_COLUMNS = 64
 _MOST_NUMBERED_COLUMNS = 16
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(NamedTuple):
     """One kernel's time on one GPU."""
 
     gpu: GpuSummary
