@@ -79,8 +79,6 @@ class Bench:
     small: Path
     repeats: int
     work: Path
-    recipe_cached: Cost | None = None
-    """For the small reports, once they have been compared."""
 
     def merge(self, path: Path, *options: str) -> Cost:
         return measure(*GPUPROF, "merge", path, "--out", self.work / "out", *options)
@@ -88,30 +86,25 @@ class Bench:
     def repeated(self, run: Callable[[], Cost]) -> Cost:
         return typical([run() for _ in range(self.repeats)])
 
-    def against_the_recipe(self, label: str, report: Path, copies: int) -> Iterator[Row]:
+    def recipe(self, folder: Path) -> Cost:
+        options = ("--input", folder, "--output", self.work / "peer", "--force-overwrite")
+        return measure(*self.nsys.command("recipe", "cuda_gpu_kern_sum", *options))
+
+    def fresh_copies(self, report: Path, copies: int) -> Path:
         folder = self.work / "reports"
-        recipe = (
-            "recipe",
-            "cuda_gpu_kern_sum",
-            "--input",
-            folder,
-            "--output",
-            self.work / "peer",
-            "--force-overwrite",
-        )
+        for stale in (folder, self.work / "home"):  # The recipe keeps its exports beside its input.
+            shutil.rmtree(stale, ignore_errors=True)
+        folder.mkdir()
+        for index in range(copies):
+            shutil.copyfile(report, folder / f"report{index}.nsys-rep")
+        return folder
+
+    def against_the_recipe(self, label: str, report: Path, copies: int) -> Iterator[Row]:
         rounds = []
         for _ in range(self.repeats):
-            for stale in (folder, self.work / "home"):  # The recipe keeps its exports beside its input.
-                shutil.rmtree(stale, ignore_errors=True)
-            folder.mkdir()
-            for index in range(copies):
-                shutil.copyfile(report, folder / f"report{index}.nsys-rep")
-            pattern = folder / "*.nsys-rep"
-            rounds.append(
-                [cost for _ in range(2) for cost in (self.merge(pattern), measure(*self.nsys.command(*recipe)))]
-            )
+            folder = self.fresh_copies(report, copies)
+            rounds.append([cost for _ in range(2) for cost in (self.merge(folder / "*.nsys-rep"), self.recipe(folder))])
         ours, theirs, ours_cached, theirs_cached = map(typical, zip(*rounds, strict=True))
-        self.recipe_cached = theirs_cached if report == self.small else None
         for when, a, b in (("first run", ours, theirs), ("cached", ours_cached, theirs_cached)):
             yield (
                 f"{copies:,} × {label}, {when}",
@@ -129,14 +122,16 @@ class Bench:
     def digests(self) -> Iterator[Row]:
         export.to_sqlite(self.nsys, self.small, self.work / "small.sqlite")
         digest = digest_export(self.work / "small.sqlite")
-        costs = []
-        for ranks in (1024, 10_240):
-            folder = merge_inputs.run_folder(self.work / f"run{ranks}", digest, ranks)
-            costs.append(self.repeated(lambda: measure(*GPUPROF, "merge", folder)))  # noqa: B023
-            peer = self.recipe_cached if ranks == 1024 else None
-            note = f"{costs[-1].seconds / costs[0].seconds:.1f}× the time of 1,024" if ranks > 1024 else ""
-            note = f"{peer.seconds / costs[-1].seconds:.2f}× the cached recipe's speed" if peer else note
-            yield f"A run of {ranks:,} ranks and GPUs, from digests", str(costs[-1]), str(peer or ""), note
+        runs = [merge_inputs.run_folder(self.work / f"run{ranks}", digest, ranks) for ranks in (1024, 10_240)]
+        reports = self.fresh_copies(self.small, 1024)
+        self.recipe(reports)  # To fill its cache.
+        rounds = [
+            (self.recipe(reports), *(measure(*GPUPROF, "merge", run) for run in runs)) for _ in range(self.repeats)
+        ]
+        peer, ours, tenfold = map(typical, zip(*rounds, strict=True))
+        label = "A run of {:,} ranks and GPUs, from digests".format
+        yield label(1024), str(ours), str(peer), f"{peer.seconds / ours.seconds:.2f}× the cached recipe's speed"
+        yield label(10_240), str(tenfold), "", f"{tenfold.seconds / ours.seconds:.1f}× the time of 1,024"
 
     def one_huge_report(self) -> Iterator[Row]:
         base, scaled = self.work / "large.sqlite", self.work / "scaled.sqlite"
