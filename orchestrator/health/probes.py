@@ -107,6 +107,8 @@ def trial(bench: Bench, nsys: Nsys, options: Sequence[str], setup: Setup) -> lis
     variables = [f"{name}={value}" for name, value in setup.trial_env.items()]
     command = ["env", *variables, *setup.trial] if variables else setup.trial
     result = bench.record(nsys, options, command, bench.new_folder())
+    if result.exit_code:  # nsys itself may have stumbled.
+        result = bench.record(nsys, options, command, bench.new_folder())
     if result.ok:
         return []
     known = [found for found in logs.findings_in_text(result.output) if found.blame == "job"]

@@ -16,12 +16,14 @@ _SHARED_MEMORY = (
 
 class Session(Record, kw_only=True):
     tmp: str
-    """The TMPDIR of all three commands, which also gets the report."""
+    """The TMPDIR of all its commands, which also gets the report."""
     start: list[str]
     """Starts a separate collector, which outlives the program's step. Empty if `prefix` collects."""
     prefix: list[str]
     """Goes before the program."""
     stop: list[str]
+    shutdown: list[str] = []
+    """Ends a separate collector, and saves nothing."""
 
 
 def session(nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None, options: Sequence[str]) -> Session:
@@ -32,7 +34,8 @@ def session(nsys: Sequence[str], tmp: Path, for_collector: Sequence[str] | None,
     if for_collector is None:
         return Session(tmp=str(tmp), start=[], prefix=[*nsys, "profile", *naming, *options], stop=stop)
     launch = [*nsys, "launch", f"--session={name}", *options]
-    return Session(tmp=str(tmp), start=[*nsys, "start", *naming, *for_collector], prefix=launch, stop=stop)
+    start, shutdown = [*nsys, "start", *naming, *for_collector], [*nsys, "shutdown", f"--session={name}", "--kill=none"]
+    return Session(tmp=str(tmp), start=start, prefix=launch, stop=stop, shutdown=shutdown)
 
 
 def remove_shared_memory(pids: Iterable[int]) -> None:

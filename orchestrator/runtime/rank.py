@@ -10,16 +10,19 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from orchestrator.environment import marked, process
+from orchestrator.nsys.session import Session
 from orchestrator.records import store
 from orchestrator.records.folder import RunFolder
-from orchestrator.runtime import saving
+from orchestrator.runtime import relaunch, saving
 from orchestrator.runtime.order import Marks, Order, is_alive, launcher_rank, order_path
 
 _LINGER_S = 3600
 _TURN_S = 20
+_TRIAL_S = 30
 
 
 class Wrapper:
@@ -61,7 +64,7 @@ class Wrapper:
             Path(session.tmp).mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._order.after and not session.start:
             Marks(self._order.after).await_("started", _TURN_S)
-        nsys = self._start_under([*session.prefix, *self._order.program])
+        nsys = self._start_under(session)
         if not session.start:
             while nsys and nsys.poll() is None and not self._asked_to_stop:
                 time.sleep(0.1)
@@ -71,11 +74,14 @@ class Wrapper:
             self._marks.write("saved")
         return self._wait(nsys)
 
-    def _start_under(self, command: list[str]) -> subprocess.Popen[bytes] | None:
+    def _start_under(self, session: Session) -> subprocess.Popen[bytes] | None:
         """An nsys that ends before it has started the program gets a second chance."""
+        command = [*session.prefix, *self._order.program]
         nsys = self._start(command)
         while nsys and nsys.poll() is None and self._is_owed_a_start():
             time.sleep(0.1)
+        if self._is_owed_a_start():
+            relaunch.renew(session, self._env)
         return self._start(command) if self._is_owed_a_start() else nsys
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes] | None:
@@ -109,13 +115,21 @@ class Wrapper:
                     marked.send(shell.children(recursive=True), signal.SIGTERM)
 
 
+def _try_collector(order: Order, session: Session) -> None:
+    env = order.environment(os.environ)
+    launch = partial(process.run, [*session.prefix, *order.program], timeout_s=_TRIAL_S, env=env)
+    if launch().exit_code:
+        relaunch.renew(session, env)
+        launch()
+
+
 def main(folder_path: str, trial: str = "") -> int:
     folder = RunFolder(Path(folder_path))
     if not trial:
         return Wrapper(folder, store.read(order_path(folder, launcher_rank(os.environ)), Order)).run()
     order = store.read_if_present(order_path(folder, f"trial-{socket.gethostname()}"), Order)
     if order and order.session:
-        process.run([*order.session.prefix, *order.program], timeout_s=30, env=order.environment(os.environ))
+        _try_collector(order, order.session)
     return 0
 
 

@@ -146,6 +146,12 @@ def test_a_runtime_that_crashes_under_nsys_is_the_fault_of_the_job(setup):
     assert outcome.nsys
 
 
+def test_a_runtime_is_not_blamed_for_one_stumble(setup, tmp_path):
+    trial = ["sh", "-c", f"! mkdir {tmp_path}/once"]
+    assert examine(replace(setup, trial=trial, canary=False)).report.findings == []
+    assert (tmp_path / "once").exists()
+
+
 def test_an_unknown_crash_is_quoted_without_credentials(setup):
     secretive = with_env(
         replace(setup, trial=["sh", "-c", 'echo "no luck $API_TOKEN"; exit 3']), API_TOKEN="s3cr3t-value"

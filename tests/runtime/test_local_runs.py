@@ -32,7 +32,7 @@ def test_an_nvtx_capture_records_its_range_and_lets_every_rank_finish():
     assert_nothing_is_left(run)
 
 
-@pytest.mark.parametrize(("ranks", "verbs"), [(1, ["profile"]), (2, ["launch", "start", "stop"])])
+@pytest.mark.parametrize(("ranks", "verbs"), [(1, ["profile"]), (2, ["launch", "shutdown", "start", "stop"])])
 def test_an_nsys_that_stumbles_once_at_each_step_costs_no_report(ranges, nsys, tmp_path, ranks, verbs):
     stumble = f'case "$TMPDIR" in */r0) mkdir "{tmp_path}/stumbled-$1" 2>/dev/null && exit 1;; esac'
     flaky = faults.script(tmp_path / "nsys", f'{stumble}; exec {nsys} "$@"')

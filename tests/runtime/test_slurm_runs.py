@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import tools
+from tests.support import faults, tools
 from tests.support.command import argv, eventually, gpuprof
 from tests.support.runs import Run, Summary, assert_nothing_is_left, post_mortem, site, spec
 
@@ -49,6 +49,21 @@ def test_four_nodes_of_two_ranks_give_eight_reports_with_the_right_host_and_rank
     assert {"summary.json", "kernels.csv", "report.html"} <= set(os.listdir(run.path))  # noqa: PTH208
     assert run.path.stat().st_mode & 0o777 == 0o700
     assert_nothing_is_left(run, cluster)
+
+
+@pytest.mark.parametrize(
+    ("version", "wanted", "collector"), [("2025.3", "auto", "separate"), ("2023.2", "inline", "inline")]
+)
+def test_a_launch_that_loses_a_race_in_nsys_is_made_again(cluster, ranges, tmp_path, version, wanted, collector):
+    job = spec([ranges, 10], 2, 1, profile={"collector": wanted}, health={"canary": False})
+    run = Run(job, site(nsys=str(faults.nsys_with_a_late_launcher(tmp_path, version))))
+
+    summary = run.wait()
+
+    assert (summary["run"]["collector"], summary.count("step")) == (collector, 20)
+    assert "sem_open" in run.log("rank1.nsys")
+    assert run.log("rank1") == "rank 1 of 2 ready\n"
+    assert Path("late-trial").exists() == (collector == "separate")
 
 
 def test_a_subset_of_ranks_is_profiled_on_a_cluster_with_accounting(start_cluster, ranges):

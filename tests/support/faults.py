@@ -53,6 +53,15 @@ def script(path, text):
     return path
 
 
+def nsys_with_a_late_launcher(folder, version):
+    """Its first launch in each TMPDIR loses a race inside nsys, and leaves `late-NAME` in the folder."""
+    require(shutil.which("cc"), "a C compiler", "install gcc")
+    source = Path(__file__).with_name("late_launcher.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "late.so", source, "-ldl"], check=True)
+    variables = f'LD_PRELOAD={folder}/late.so LATE_ONCE={folder}/late-"${{TMPDIR##*/}}"'
+    return script(folder / "nsys", f'{variables} exec {tools.nsys(version)} "$@"')
+
+
 def fake_driver(folder):
     """A folder with NVML for LD_LIBRARY_PATH, and a `python` that alone sees libcuda: nsys would abort on it."""
     (folder / "cuda").mkdir()

@@ -1,0 +1,35 @@
+"""Getting a session ready for a second launch.
+
+On a busy node nsys can look for its launcher's semaphore before that exists, and give up. The program has not started
+by then, but the session refuses another launch, and keeps its name until its agent has left.
+"""
+
+import time
+from collections.abc import Mapping
+
+from orchestrator.environment import marked, process
+from orchestrator.nsys.session import Session
+from orchestrator.nsys.tool import ANSWER_TIMEOUT_S
+
+_LEAVE_S = 10
+
+
+def renew(session: Session, env: Mapping[str, str]) -> None:
+    """A new collector is in the caller's step, which an abort can kill. That beats having no profile."""
+    if not session.start:
+        _await_leaving(env[marked.MARK])
+    # One that cannot be reached from here is not replaced, or the trial would pass where steps are kept apart.
+    elif _succeeds(session.shutdown, env):
+        _await_leaving(env[marked.MARK])
+        _succeeds(session.start, env)
+
+
+def _succeeds(command: list[str], env: Mapping[str, str]) -> bool:
+    with marked.sigterm_blocked():
+        return process.run_with_second_chance(command, timeout_s=ANSWER_TIMEOUT_S, env=env).ok
+
+
+def _await_leaving(mark: str) -> None:
+    deadline = time.monotonic() + _LEAVE_S
+    while marked.named(marked.marked(mark), "nsys") and time.monotonic() < deadline:
+        time.sleep(0.1)
