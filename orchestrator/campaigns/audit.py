@@ -77,14 +77,14 @@ def wait(folder: RunFolder, on_progress: Callable[[int, int], None]) -> Audit:
     plan = store.read(folder.plan, AuditPlan)
     scheduler = scheduler_named(Site.model_validate(plan.site).scheduler)
     began = asked = time.monotonic()
-    while (waiting := jobs.unreported(folder, plan)) and time.time() < plan.deadline_utc_s:
+    while folder.state().exit_code is None and time.time() < plan.deadline_utc_s:
+        waiting = jobs.unreported(folder, plan)
         on_progress(len(plan.targets) - len(waiting), len(plan.targets))
-        if folder.state().ending == "cancelled":
-            break
         # The folder is cheap to look at. The controller is asked less and less often.
         if time.monotonic() - asked > min(30, 2 + (time.monotonic() - began) / 10):
             asked = time.monotonic()
-            states = scheduler.states([target.job_id for target in waiting if target.job_id])
+            at_work = waiting or plan.targets  # Once all have reported, one of them is writing the results.
+            states = scheduler.states([target.job_id for target in at_work if target.job_id])
             if all(state.phase == "ended" for state in states.values()):
                 break
         time.sleep(0.5)

@@ -5,15 +5,14 @@ import shutil
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from orchestrator.campaigns import follow, run
 from orchestrator.campaigns.gather import gather
 from orchestrator.errors import ExitCode, GpuprofError
 from orchestrator.records import index, store
-from orchestrator.records.folder import RunFolder
+from orchestrator.records.folder import HEARTBEAT_S, RunFolder
 from orchestrator.records.plan import Plan
 from orchestrator.records.run import Submission
 from orchestrator.records.sweep import Manifest, PlannedCell, SweepRun, cell_plan_file, manifest_file
@@ -75,7 +74,11 @@ def _run_here(folder: RunFolder, manifest: Manifest) -> None:
     signal.signal(signal.SIGTERM, stop)
     nightly.count_progress(folder)
     with ThreadPoolExecutor(manifest.max_parallel) as pool:
-        list(pool.map(run_cell, count(1), manifest.cells))
+        cells = [pool.submit(run_cell, number, cell) for number, cell in enumerate(manifest.cells, 1)]
+        while wait(cells, HEARTBEAT_S).not_done:
+            folder.state_file.touch()
+    for cell in cells:
+        cell.result()
     store.write(manifest_file(folder), manifest)
 
 

@@ -2,13 +2,17 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import UsageError
 from orchestrator.records import store
-from orchestrator.records.run import Kind, RunState
+from orchestrator.records.run import Kind, Progress, RunState
 from orchestrator.text import slug
+
+HEARTBEAT_S = 30.0
+"""How often a job touches its state. From another machine, only this shows that a local one lives."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class RunFolder:
     @property
     def state_file(self) -> Path:
         return self.path / "run.json"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.path / "progress.json"
 
     @property
     def submission(self) -> Path:
@@ -117,7 +125,16 @@ class RunFolder:
         return self.state().kind if self.exists() else "merge"
 
     def state(self) -> RunState:
-        return store.read(self.state_file, RunState)
+        state = store.read(self.state_file, RunState)
+        if state.exit_code is None and state.kind in ("sweep", "audit"):
+            with suppress(store.UnreadableRecordError):
+                progress = store.read(self.progress_file, Progress)
+                state.stage, state.done = progress.stage, progress.done
+        return state
+
+    def note_progress(self, stage: str, done: int) -> None:
+        """For one job of many. Unlike `update`, it cannot undo an end that another has just written."""
+        store.write(self.progress_file, Progress(stage=stage, done=done))
 
     def update(self, **changes: object) -> None:
         """Change fields of the state."""

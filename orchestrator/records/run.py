@@ -10,7 +10,7 @@ Ending = Literal["completed", "failed", "not-started", "time-limit", "timeout", 
 
 
 class RunState(Stored, kw_only=True):
-    """How far the work in a run folder has come. After submission only the job itself writes it."""
+    """How far the work in a run folder has come. The jobs of a sweep or an audit write only its end here."""
 
     id: str
     name: str
@@ -25,6 +25,13 @@ class RunState(Stored, kw_only=True):
     exit_code: int | None = None
     """Set last, once the results are written."""
     message: str | None = None
+
+
+class Progress(Stored, kw_only=True):
+    """What the jobs of a sweep or an audit have counted. Any may write it late, so it is kept apart from the state."""
+
+    stage: str
+    done: int
 
 
 class Submission(Stored, kw_only=True):

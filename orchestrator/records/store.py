@@ -1,7 +1,7 @@
 """The base of all records, and reading and writing them safely."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -32,12 +32,12 @@ R = TypeVar("R", bound=Stored)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, move: Callable[[Path, Path], object] = Path.replace) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds. Readers never see half a file."""
     temporary = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         yield temporary
-        temporary.replace(path)
+        move(temporary, path)
     except OSError as error:
         if error.filename in (None, str(temporary)):
             error.filename = str(path)
@@ -57,6 +57,21 @@ def write_text(path: Path, text: str) -> None:
 
 def write(path: Path, record: Stored) -> None:
     write_bytes(path, msgspec.json.encode(record))
+
+
+def write_first(path: Path, record: R) -> R:
+    """Write a record unless another process already has, and return the one that stands."""
+    with replacing(path, _move_unless_present) as temporary:
+        temporary.write_bytes(msgspec.json.encode(record))
+    return read(path, type(record))
+
+
+def _move_unless_present(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Either it is there, or this file system has no hard links.
+        if not target.exists():
+            source.replace(target)
 
 
 def write_large(path: Path, record: Stored) -> None:

@@ -6,7 +6,7 @@ import signal
 import time
 
 from orchestrator.environment.marked import sigterm_blocked
-from orchestrator.records.folder import RunFolder
+from orchestrator.records.folder import HEARTBEAT_S, RunFolder
 from orchestrator.records.plan import Plan
 from orchestrator.records.run import Ending
 from orchestrator.runtime.submission import stop_margin_s
@@ -15,7 +15,6 @@ from orchestrator.schedulers import slurm_job
 _EARLY_S = 60
 """Slurm may send its warning this much sooner than it was asked to."""
 _LOOK_S = 2.0
-_HEARTBEAT_S = 30.0
 
 
 class Alarm:
@@ -33,7 +32,7 @@ class Alarm:
     def reason(self, agents_terminated: bool = False) -> Ending | None:
         """Call this often. Once it gives a reason, it keeps giving the same."""
         now = time.monotonic()
-        if now - self._beat > _HEARTBEAT_S:  # From another machine, only this shows that a local run lives.
+        if now - self._beat > HEARTBEAT_S:
             self._beat = now
             self._folder.state_file.touch()
         if self._reason is None:

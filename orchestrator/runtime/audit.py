@@ -43,7 +43,7 @@ def check(folder: RunFolder, host: str) -> None:
         return
     waiting = unreported(folder, store.read(folder.plan, AuditPlan))
     if waiting:
-        folder.update(stage="checking", done=len(plan.targets) - len(waiting))
+        folder.note_progress("checking", len(plan.targets) - len(waiting))
     else:
         gather(folder)
 
@@ -63,8 +63,7 @@ def gather(folder: RunFolder) -> Audit:
     states = scheduler.states(leftovers)
     audit = store.read_if_present(folder.summary, Audit)
     if audit is None:
-        audit = _audit(folder, plan, states)
-        store.write(folder.summary, audit)
+        audit = store.write_first(folder.summary, _audit(folder, plan, states))
     scheduler.cancel(leftovers)
     audit_files.write_all(folder.path, audit)
     message = _keep(audit, Path(plan.record_dir))

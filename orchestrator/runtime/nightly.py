@@ -59,9 +59,9 @@ def is_own(folder: RunFolder) -> bool:
 def count_progress(sweep: RunFolder, ending_now: int = 0) -> None:
     """On Slurm a sweep has no process of its own until its end, so its runs keep the count."""
     with suppress(OSError, GpuprofError):
-        if manifest_file(sweep).exists() and not sweep.cancel_request.exists():
+        if manifest_file(sweep).exists():
             done = sum(1 for _ in sweep.path.glob("cell*/*/summary.json")) + ending_now
-            sweep.update(stage="cells", done=done)
+            sweep.note_progress("cells", done)
 
 
 def judge_for(plan: Plan, batch: str) -> Judge:

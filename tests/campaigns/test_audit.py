@@ -54,7 +54,7 @@ def test_three_real_faults_are_named_and_the_fourth_node_passes(cluster, site, t
     assert "scontrol update NodeName=n2 State=DRAIN 'Reason=gpuprof: tmpdir-unusable'" in shown.out
     assert (out / "exclude.txt").read_text() == "n[1-3]\n"
     assert "drain" not in cluster.slurm("sinfo", "--format=%T")
-    assert queue(cluster) == []
+    eventually(lambda: queue(cluster) == [])  # The job that wrote the results may still be exiting.
     cases = ElementTree.parse(out / "junit.xml").iter("testcase")
     assert [case.get("name") for case in cases if case.find("failure") is not None] == ["n1", "n2", "n3"]
     metrics = {m.name: m.samples for m in text_string_to_metric_families((out / "audit.prom").read_text())}

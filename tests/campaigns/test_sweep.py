@@ -1,12 +1,18 @@
 import csv
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
-from orchestrator.campaigns import snapshot
+from orchestrator.campaigns import follow, snapshot, sweep_job
 from orchestrator.errors import UsageError
+from orchestrator.records import store
+from orchestrator.records.folder import RunFolder, new_state
+from orchestrator.records.plan import Plan
+from orchestrator.records.run import Submission
+from orchestrator.records.sweep import Manifest, PlannedCell, SweepRun
 from tests.support.bench import NOTIFY, bench, set_pace
 from tests.support.command import eventually, gpuprof
 from tests.support.runs import Run, processes_of, site
@@ -83,6 +89,27 @@ def test_cancelling_a_local_sweep_stops_its_runs_and_records_nothing(nsys, tmp_p
     assert json.loads((sweep.path / "sweep.json").read_text())["exit_code"] == 3
     assert not (sweep.path / "cell1" / "repeat2").exists()
     assert gpuprof("history", "--json").json == []
+
+
+def test_a_local_sweep_in_a_long_run_is_not_lost_to_another_machine(tmp_path, monkeypatch):
+    sweep = RunFolder(tmp_path / "sweep")
+    sweep.create(new_state("bench", "sweep", 1))
+    store.write(sweep.submission, Submission(scheduler="local", job_ids=["1.1@another-machine"]))
+    cell = PlannedCell(values={}, ranks=1, nodes=1, runs=[SweepRun(role="repeat", folder="cell1/repeat1")])
+
+    def long_run(_):
+        os.utime(sweep.state_file, (0, 0))
+        eventually(lambda: follow.status(sweep).state == "running", timeout=20)
+
+    monkeypatch.setattr(sweep_job, "HEARTBEAT_S", 0.05)
+    monkeypatch.setattr(sweep_job, "start_run", lambda *_: None)
+    monkeypatch.setattr(Plan, "load", lambda _: None)
+    monkeypatch.setattr(follow, "wait", long_run)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    sweep_job._run_here(sweep, Manifest(scaling="strong", max_parallel=1, cells=[cell]))
+
+    assert follow.status(sweep).state == "running"
 
 
 def test_a_bad_value_in_the_last_cell_stops_the_sweep_before_it_starts():
