@@ -14,6 +14,7 @@ from orchestrator.runtime.messages import Command, Event, Task
 from orchestrator.schedulers.steps import Allocation
 
 _SILENCE_S = 24 * messages.HEARTBEAT_S
+_SUSPECTS_SILENCE_S = 1.5 * messages.HEARTBEAT_S
 _START_S = 300
 _LEAVE_S = 120
 
@@ -33,10 +34,11 @@ class Crew:
         self._replies: dict[tuple[Task | None, str], Event] = {}
         self._hellos: dict[str, Event] = {}
         self._is_gone = False
-        self._patience_s = _SILENCE_S
+        self._terminated: set[str] = set()
+        self._suspects: set[str] = set()
         self.exit_codes: dict[int, int] = {}
         """Of the ranks that have ended by themselves."""
-        self.was_terminated = self.is_aborting = False
+        self.is_aborting = False
         threading.Thread(target=self._read, daemon=True).start()
 
     @property
@@ -44,16 +46,27 @@ class Crew:
         """The scheduler's names for the nodes, in its order."""
         return sorted(self._hellos, key=lambda host: self._hellos[host].number)
 
+    @property
+    def was_terminated(self) -> bool:
+        return bool(self._terminated)
+
     def hostname(self, host: str) -> str:
         return self._hellos[host].text
 
     def lost(self) -> list[str]:
+        return self.hosts if self._is_gone else self.silent()
+
+    def silent(self) -> list[str]:
         now = time.monotonic()
-        return [host for host in self.hosts if self._is_gone or now - self._heard[host] > self._patience_s]
+        return [
+            host
+            for host in self.hosts
+            if now - self._heard[host] > (_SUSPECTS_SILENCE_S if host in self._suspects else _SILENCE_S)
+        ]
 
     def lose_patience(self) -> None:
-        """A node is known to have died, so one missed heartbeat is enough to tell which."""
-        self._patience_s = 1.5 * messages.HEARTBEAT_S
+        """A node is known to have died, so one missed heartbeat tells which. Those that speak are cleared."""
+        self._suspects = set(self.hosts) - self._terminated
 
     def assemble(self, interrupted: Callable[[], object]) -> None:
         deadline = time.monotonic() + _START_S
@@ -106,6 +119,7 @@ class Crew:
 
     def _take(self, event: Event) -> None:
         self._heard[event.host] = time.monotonic()
+        self._suspects.discard(event.host)
         if event.kind == "hello":
             self._hellos[event.host] = event
         elif event.kind == "done":
@@ -115,7 +129,7 @@ class Crew:
         elif event.kind == "aborting":
             self.is_aborting = True
         elif event.kind == "terminated":
-            self.was_terminated = True
+            self._terminated.add(event.host)
 
     def _read(self) -> None:
         assert self._step.stdout

@@ -68,6 +68,9 @@ class Logbook:
             msgspec.structs.replace(found, evidence=self._redactor.text(found.evidence)) for found in findings
         ]
 
+    def withdraw(self, code: str) -> None:
+        self._journal.findings = [found for found in self._journal.findings if found.code != code]
+
     def save(self) -> None:
         store.write(self._folder.journal, self._journal)
 

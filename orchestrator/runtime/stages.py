@@ -50,6 +50,7 @@ class Stages:
         self._env: Mapping[str, str] = os.environ
         self._reports: dict[str, NodeReport] = {}
         self._has_grace = False
+        self._named_lost: list[str] | None = None
         agent = [*plan.python, "-m", "orchestrator.runtime.agent", str(folder.path)]
         self._crew = Crew(self._allocation, agent, dict(os.environ))
 
@@ -192,7 +193,7 @@ class Stages:
         try:
             self._note_ending(self._watch(lambda: step.poll() is None))
             self._book.stage("save")
-            self._crew.ask(Command(task="stop"))
+            self._crew.ask(Command(task="stop"), self._note_lost_nodes)
             self._note_lost_nodes()
             if self._book.info.ending == "completed":  # Let the launcher see its ranks leave in peace.
                 with suppress(subprocess.TimeoutExpired):
@@ -231,8 +232,13 @@ class Stages:
             self._book.add(failures.stop_findings(ending, self._plan.job))
 
     def _note_lost_nodes(self) -> None:
-        if self._book.info.ending == "lost":
-            self._book.add(failures.stop_findings("lost", self._plan.job, self._crew.lost()))
+        """Slurm may kill the job before the other nodes have saved, so this is kept up to date while they do."""
+        if self._book.info.ending != "lost":
+            return
+        if (lost := self._crew.silent() or self._crew.lost()) != self._named_lost:
+            self._named_lost = lost
+            self._book.withdraw("run-lost")
+            self._book.add(failures.stop_findings("lost", self._plan.job, lost))
             with suppress(OSError):
                 self._book.save()
 

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support import faults
 from tests.support.command import argv, eventually, gpuprof
 from tests.support.runs import Run, Summary, assert_nothing_is_left, process_named, site, spec
 
@@ -118,12 +119,13 @@ def merged_after_its_end(run):
     return summary
 
 
-def test_plain_scancel_ends_in_a_summary_even_with_no_time_to_import(start_cluster, ranges):
-    cluster = start_cluster(conf="KillWait=4")
-    run = hanging(ranges, site())
+def test_plain_scancel_ends_in_a_summary_even_with_no_time_to_import(start_cluster, ranges, tmp_path):
+    cluster = start_cluster(conf="KillWait=20")  # The clean-up gets the last 6 s of this.
+    run = hanging(ranges, site(nsys=str(faults.nsys_that_never_saves(tmp_path))))
     cluster.slurm("scancel", run.job_id())
 
     assert merged_after_its_end(run)["run"]["ending"] == "cancelled"
+    assert sorted(path.stem for path in run.path.glob("reports/rank*")) == ["rank0", "rank1"]
     assert_nothing_is_left(run, cluster)
 
 
@@ -135,8 +137,9 @@ def test_a_killed_driver_ends_in_a_summary(cluster, ranges, tmp_path):
     assert_nothing_is_left(run, cluster)
 
 
-def test_a_dead_node_ends_in_a_summary(cluster, ranges):
-    run = hanging(ranges, site())
+def test_a_dead_node_is_named_even_if_the_job_is_killed_before_the_others_have_saved(start_cluster, ranges, tmp_path):
+    cluster = start_cluster(conf="KillWait=20")
+    run = hanging(ranges, site(nsys=str(faults.nsys_that_never_saves(tmp_path))))
     cluster.stop_node("n2")
     time.sleep(8)  # More than one heartbeat.
     cluster.slurm("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=silent")  # Slurm would, in 40 s.
@@ -145,7 +148,7 @@ def test_a_dead_node_ends_in_a_summary(cluster, ranges):
 
     assert summary["run"]["ending"] == "lost"
     assert summary.states[1] == "missing"
-    assert "n2" in [found["host"] for found in summary.found("run-lost")]
+    assert [found["host"] for found in summary.found("run-lost")] == ["n2"]
     assert_nothing_is_left(run, cluster, nodes=["n1"])
 
 

@@ -62,6 +62,11 @@ def nsys_with_a_late_launcher(folder, version):
     return script(folder / "nsys", f'{variables} exec {tools.nsys(version)} "$@"')
 
 
+def nsys_that_never_saves(folder):
+    """As with a recording that takes longer to save than Slurm waits."""
+    return script(folder / "nsys", f'case "$1 $TMPDIR" in stop*/r[0-9]) sleep 600;; esac; exec {tools.nsys()} "$@"')
+
+
 def fake_driver(folder):
     """A folder with NVML for LD_LIBRARY_PATH, and a `python` that alone sees libcuda: nsys would abort on it."""
     (folder / "cuda").mkdir()

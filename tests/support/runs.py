@@ -96,5 +96,6 @@ def assert_nothing_is_left(run, cluster=None, nodes=NODES):
     if cluster:
         eventually(lambda: not cluster.slurm("squeue", "--noheader"), timeout=30)
         for node in nodes:
-            left = cluster.on(node, "ls", "/tmp", "/dev/shm").split()
-            assert not [name for name in left if name.startswith(("gpuprof-", "nvidia", "nsys", "sem."))], node
+            names = cluster.on(node, "ls", "/tmp", "/dev/shm").split()
+            left = [name for name in names if name.startswith(("gpuprof-", "nvidia", "nsys", "sem."))]
+            assert not left, f"{node} has {left}\n" + cluster.on(node, "sh", "-c", "find /tmp/gpuprof-* || true")
