@@ -16,7 +16,7 @@ from orchestrator.environment import process
 from orchestrator.health import canary_program
 from orchestrator.health.canary_program import REPEATS
 from orchestrator.health.examination import Clock
-from orchestrator.nsys import export
+from orchestrator.nsys import export, race
 from orchestrator.nsys.tool import ANSWER_TIMEOUT_S, Nsys, NsysError
 from orchestrator.records.node import Canary, CanaryTiming
 
@@ -102,7 +102,11 @@ class Bench:
     def record(self, nsys: Nsys, options: Sequence[str], command: Sequence[str], folder: Path) -> process.Result:
         output = str(folder / "report").replace("%", "%%")
         profile = nsys.command("profile", *applicable(options), f"--output={output}", *command)
-        return self.clock.run("nsys profile", profile, self.limit_s, nsys.environment(self.env, folder))
+        for _ in range(race.MOST_LAUNCHES):
+            result = self.clock.run("nsys profile", profile, self.limit_s, nsys.environment(self.env, folder))
+            if not race.losses(result.output):
+                break
+        return result
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="", dir=self.folder))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import nullcontext, suppress
-from functools import partial
+from itertools import count
 from pathlib import Path
 
 from orchestrator.environment import marked, process
@@ -75,14 +75,23 @@ class Wrapper:
         return self._wait(nsys)
 
     def _start_under(self, session: Session) -> subprocess.Popen[bytes] | None:
-        """An nsys that ends before it has started the program gets a second chance."""
-        command = [*session.prefix, *self._order.program]
-        nsys = self._start(command)
-        while nsys and nsys.poll() is None and self._is_owed_a_start():
-            time.sleep(0.1)
-        if self._is_owed_a_start():
+        """An nsys that ends before it has started the program gets another chance."""
+        for launches in count(1):
+            nsys = self._start([*session.prefix, *self._order.program])
+            while nsys and nsys.poll() is None and self._is_owed_a_start():
+                time.sleep(0.1)
+            if not (self._is_owed_a_start() and relaunch.is_worthwhile(launches, self._nsys_output())):
+                break
             relaunch.renew(session, self._env)
-        return self._start(command) if self._is_owed_a_start() else nsys
+            if not self._is_owed_a_start():
+                break
+        return nsys
+
+    def _nsys_output(self) -> str:
+        try:
+            return self._log.read_text(errors="replace")
+        except OSError:
+            return ""
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes] | None:
         shield = marked.sigterm_blocked() if self._order.survives_sigterm else nullcontext()
@@ -116,11 +125,13 @@ class Wrapper:
 
 
 def _try_collector(order: Order, session: Session) -> None:
-    env = order.environment(os.environ)
-    launch = partial(process.run, [*session.prefix, *order.program], timeout_s=_TRIAL_S, env=env)
-    if launch().exit_code:
+    env, output = order.environment(os.environ), ""
+    for launches in count(1):
+        result = process.run([*session.prefix, *order.program], timeout_s=_TRIAL_S, env=env)
+        output += result.output
+        if not (result.exit_code and relaunch.is_worthwhile(launches, output)):
+            return
         relaunch.renew(session, env)
-        launch()
 
 
 def main(folder_path: str, trial: str = "") -> int:

@@ -1,17 +1,22 @@
-"""Getting a session ready for a second launch.
+"""Launching again when nsys has not started the program.
 
-On a busy node nsys can look for its launcher's semaphore before that exists, and give up. The program has not started
-by then, but the session refuses another launch, and keeps its name until its agent has left.
+The session refuses another launch, and keeps its name until its agent has left.
 """
 
 import time
 from collections.abc import Mapping
 
 from orchestrator.environment import marked, process
+from orchestrator.nsys import race
 from orchestrator.nsys.session import Session
 from orchestrator.nsys.tool import ANSWER_TIMEOUT_S
 
 _LEAVE_S = 10
+
+
+def is_worthwhile(failures: int, output: str) -> bool:
+    """`output` is from all the launches so far. Losing its own race does not use up nsys's second chance."""
+    return failures < race.MOST_LAUNCHES and failures - race.losses(output) < 2
 
 
 def renew(session: Session, env: Mapping[str, str]) -> None:

@@ -19,6 +19,7 @@ from orchestrator.analysis.merge import merge_paths, summarise
 from orchestrator.nsys.tool import identify
 from orchestrator.records.digest import read_digest
 from tests.support import CAPTURES, public, require, tools
+from tests.support.command import past_the_race
 from tests.support.exports import Export
 
 WITH_KERNELS = [
@@ -146,7 +147,7 @@ def test_a_report_of_mpiexec_has_a_row_for_each_rank_and_counts_a_wait_once(nsys
         "both",
     ]
     launch = ["mpiexec", "--allow-run-as-root", "--oversubscribe", "-n", "2", sys.executable, "-c", program]
-    subprocess.run([*profile, *launch], check=True, capture_output=True, timeout=100)
+    past_the_race(lambda: subprocess.run([*profile, *launch], capture_output=True, timeout=100)).check_returncode()
     (theirs,) = nsys_stats(tmp_path / "both.nsys-rep", "mpi_event_sum")
     theirs = {row["Name"]: times(row, "Instances") for row in theirs}
 

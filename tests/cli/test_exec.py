@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import require
-from tests.support.command import argv, gpuprof, write_yaml
+from tests.support.command import argv, gpuprof, past_the_race, write_yaml
 from tests.support.julia import julia, library_dir
 from tests.support.terminal import terminal
 
@@ -52,7 +52,9 @@ def test_a_command_that_cannot_start_gives_the_shells_exit_codes(tmp_path):
 
 def test_julia_after_nsys_gets_the_fixes_and_no_credential(nsys, with_julia):
     command = ["nsys", "profile", "--trace=nvtx", "--sample=none", "julia", "-e", f"{PRINT_FIXES}; exit(5)"]
-    done = gpuprof("exec", "--", *command, env=with_julia | {"MY_TOKEN": "hunter2-hunter2"}, expect=5)
+    env = with_julia | {"MY_TOKEN": "hunter2-hunter2"}
+    done = past_the_race(lambda: gpuprof("exec", "--", *command, env=env, expect=None))
+    assert done.code == 5, done.text
     assert f">{library_dir()}:/mine|{nsys}|false" in done.out
     assert "MY_TOKEN" in done.err
 

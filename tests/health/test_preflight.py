@@ -103,6 +103,12 @@ def test_one_stumble_does_not_break_a_node(setup, tmp_path, question):
     assert outcome.report.status.verdict == "ok"
 
 
+def test_a_busy_node_on_which_nsys_loses_its_own_race_is_not_broken(setup, tmp_path):
+    outcome = examine(replace(setup, nsys=str(faults.nsys_with_a_late_launcher(tmp_path, "2023.2"))))
+    assert list(tmp_path.glob("late-*/again"))
+    assert (outcome.report.status.verdict, outcome.report.findings) == ("ok", [])
+
+
 @pytest.mark.parametrize(("failures", "verdict"), [(1, "ok"), (2, "broken")])
 def test_an_importer_that_fails_for_no_known_reason_gets_a_second_chance(setup, tmp_path, failures, verdict):
     nsys = faults.nsys_without_importer(tmp_path / "install")

@@ -11,6 +11,7 @@ from orchestrator.spec.job import Job, Profile
 from orchestrator.spec.load import load_site
 from orchestrator.workloads.base import Launch
 from tests.support import tools
+from tests.support.command import past_the_race
 
 
 @pytest.mark.parametrize("version", tools.NSYS_VERSIONS)
@@ -18,9 +19,11 @@ def test_every_version_accepts_the_options_fitted_to_it(version, tmp_path):
     nsys = identify(tools.nsys(version))
     options = profile_options(nsys, None, ["cuda", "nvtx"], Profile(capture="cuda-api", duration=60))
 
-    done = subprocess.run(nsys.command("profile", *options, "touch", "ran"), env=nsys.environment(tmp=tmp_path))
+    command, env = nsys.command("profile", *options, "touch", "ran"), nsys.environment(tmp=tmp_path)
 
-    assert (done.returncode, (tmp_path / "ran").exists()) == (0, True)
+    done = past_the_race(lambda: subprocess.run(command, env=env, capture_output=True, text=True))
+
+    assert (done.returncode, (tmp_path / "ran").exists()) == (0, True), done.stderr
     assert {"--cuda-graph-trace=node", "--capture-range-end=stop", "--kill=none", "--wait=primary"} <= set(options)
 
 

@@ -53,14 +53,14 @@ def test_four_nodes_of_two_ranks_give_eight_reports_with_the_right_host_and_rank
 @pytest.mark.parametrize(
     ("version", "wanted", "collector"), [("2025.3", "auto", "separate"), ("2023.2", "inline", "inline")]
 )
-def test_a_launch_that_loses_a_race_in_nsys_is_made_again(cluster, ranges, tmp_path, version, wanted, collector):
+def test_a_launch_that_loses_a_race_in_nsys_twice_is_made_again(cluster, ranges, tmp_path, version, wanted, collector):
     job = spec([ranges, 10], 2, 1, profile={"collector": wanted}, health={"canary": False})
     run = Run(job, site(nsys=str(faults.nsys_with_a_late_launcher(tmp_path, version))))
 
     summary = run.wait()
 
     assert (summary["run"]["collector"], summary.count("step")) == (collector, 20)
-    assert "sem_open" in run.log("rank1.nsys")
+    assert run.log("rank1.nsys").count("sem_open") >= 2
     assert run.log("rank1") == "rank 1 of 2 ready\n"
     assert Path("late-trial").exists() == (collector == "separate")
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import yaml
 
+from orchestrator.nsys import race
+
 
 @dataclass
 class Outcome:
@@ -45,6 +47,14 @@ def gpuprof(*arguments, expect=0, env=None, cwd=None, stdin="", timeout=180):
     assert "Traceback" not in done.stderr, done.stderr
     assert expect in (None, done.returncode), f"exit code {done.returncode}\n{done.stdout}\n{done.stderr}"
     return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def past_the_race(run):
+    """The result of a `run()` that starts nsys directly, and so lacks gpuprof's cure for nsys's own race."""
+    for _ in range(race.MOST_LAUNCHES):
+        if not race.losses(repr(done := run())):
+            break
+    return done
 
 
 def write_yaml(path, **values):

@@ -54,11 +54,12 @@ def script(path, text):
 
 
 def nsys_with_a_late_launcher(folder, version):
-    """Its first launch in each TMPDIR loses a race inside nsys, and leaves `late-NAME` in the folder."""
+    """Its first two launches in each TMPDIR lose a race inside nsys, and leave `late-NAME` in the folder."""
     require(shutil.which("cc"), "a C compiler", "install gcc")
     source = Path(__file__).with_name("late_launcher.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "late.so", source, "-ldl"], check=True)
-    variables = f'LD_PRELOAD={folder}/late.so LATE_ONCE={folder}/late-"${{TMPDIR##*/}}"'
+    late = f'{folder}/late-"${{TMPDIR##*/}}"'
+    variables = f"LD_PRELOAD={folder}/late.so LATE_1={late} LATE_2={late}/again"
     return script(folder / "nsys", f'{variables} exec {tools.nsys(version)} "$@"')
 
 
