@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # One more than there are cores, because many tests wait for Slurm.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: demo test test-gpu lint test-setup
+.PHONY: demo test test-races test-gpu lint test-setup
 
 demo: .venv/has-gpuprof
 	@command -v mpiexec >/dev/null || [ -x $(BIN)/mpiexec ] || $(INSTALL) --editable '.[local-mpi]'
@@ -14,6 +14,12 @@ demo: .venv/has-gpuprof
 
 test: test-setup
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxprocesses=8 --dist=worksteal $(ARGS)
+
+# A .pth file reaches even the processes that run with -I. It does nothing without the variable.
+test-races: test-setup
+	@echo 'import os; "GPUPROF_TEST_JITTER" in os.environ and __import__("runpy").run_path("$(CURDIR)/tests/rig/jitter.py")' \
+		>"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/jitter.pth"
+	GPUPROF_TEST_JITTER=1 $(MAKE) test WORKERS=$$((2 * $(WORKERS)))
 
 test-gpu: test-setup
 	$(BIN)/pytest -m gpu $(ARGS)

@@ -70,13 +70,14 @@ def test_three_real_faults_are_named_and_the_fourth_node_passes(cluster, site, t
     assert audits.broken_nodes(tmp_path / "published", 3600) == ["n1", "n3"]
 
 
-def test_dead_drained_and_busy_nodes_are_unknown_and_the_jobs_end_it_unattended(cluster, site, tmp_path):
+def test_dead_drained_and_busy_nodes_are_unknown_and_the_jobs_end_it_unattended(start_cluster, site, tmp_path):
+    cluster = start_cluster(conf="SlurmdTimeout=600")
     cluster.slurm("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
     cluster.slurm("sbatch", "-w", "n3", "--exclusive", "-J", "other", "-o", "/dev/null", "--wrap", "sleep 600")
     eventually(lambda: "RUNNING" in cluster.slurm("squeue", "--format=%T"))
     cluster.stop_node("n4")  # Slurm takes longer than the deadline to notice.
 
-    gpuprof("audit", "--site", site(), "--out", "audit", "--deadline", "12s")
+    gpuprof("audit", "--site", site(), "--out", "audit", "--deadline", "25s")
 
     eventually(lambda: json.loads((tmp_path / "audit" / "run.json").read_text())["exit_code"], timeout=150)
     audit = json.loads((tmp_path / "audit" / "summary.json").read_text())

@@ -35,7 +35,7 @@ def test_one_line_mode_names_the_fault_and_keeps_terminal_escapes_out(tmp_path):
 
 def test_one_line_mode_ends_at_its_time_limit(tmp_path):
     env = {"GPUPROF_NSYS": str(faults.script(tmp_path / "nsys", "sleep 600"))}
-    result = gpuprof("doctor", "--one-line", "--gpus", 0, "--timeout", "2s", env=env, expect=4)
+    result = gpuprof("doctor", "--one-line", "--gpus", 0, "--timeout", "5s", env=env, expect=4)
     assert result.out.startswith("UNKNOWN ")
     assert "nsys --version" in result.out
 
