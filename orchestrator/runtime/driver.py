@@ -67,6 +67,7 @@ def _resubmit(plan: Plan, folder: RunFolder, broken: dict[str, str]) -> bool:
 
 def _set_aside(folder: RunFolder) -> Path:
     """Move an earlier attempt's files to attempts/N, and make the run look newly queued."""
+    folder.update(stage="prepare", ending=None, exit_code=None, message=None)  # An exit code promises results.
     aside = next(path for n in count(1) if not (path := folder.path / "attempts" / str(n)).exists())
     (aside / "logs").mkdir(parents=True)
     staying = {folder.state_file, folder.plan, folder.submission, folder.cancel_request, folder.driver_log}
@@ -75,7 +76,7 @@ def _set_aside(folder: RunFolder) -> Path:
         path.rename(aside / path.relative_to(folder.path))
     for path in set(folder.private.glob("*")) - {folder.private_plan}:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    folder.update(stage="queued", done=0, ending=None, exit_code=None, message=None)
+    folder.update(stage="queued", done=0)
     return aside
 
 

@@ -1,9 +1,10 @@
-"""Several jobs write to the folder of an audit or a sweep. Each test lets one overtake another at the worst moment."""
+"""Several processes use one run folder. Each test lets one overtake another at the worst moment."""
 
 import errno
 import os
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from orchestrator.records.node import NodeReport, NodeStatus
 from orchestrator.records.run import Submission
 from orchestrator.records.sweep import manifest_file
 from orchestrator.runtime import audit as jobs
+from orchestrator.runtime import driver
 from orchestrator.runtime.nightly import count_progress
 from orchestrator.schedulers.base import JobState
 from orchestrator.schedulers.local import Local
@@ -120,3 +122,16 @@ def test_waiting_for_an_audit_leaves_the_writing_to_the_job_that_is_at_it(audit)
     assert job.ident, "it did not wait"
     job.join()
     assert result == store.read(audit.summary, Audit)
+
+
+def test_a_requeued_run_stops_looking_finished_before_its_results_move(tmp_path, monkeypatch):
+    run = RunFolder(tmp_path / "run")
+    run.create(new_state("job", "run", 1))
+    run.summary.touch()
+    run.update(stage="done", ending="completed", exit_code=0)
+    seen = []
+    monkeypatch.setattr(Path, "rename", lambda *_: seen.append(follow.status(run).is_over))
+
+    driver._set_aside(run)
+
+    assert seen == [False]
