@@ -1,5 +1,6 @@
 """The commands that record one program in a named session, and what they leave behind."""
 
+import shutil
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -46,6 +47,12 @@ def remove_shared_memory(pids: Iterable[int]) -> None:
             for name in _SHARED_MEMORY:
                 for path in Path("/dev/shm").glob(name.format(pid=pid, namespace=namespace)):
                     path.unlink()
+
+
+def forget(killed: Session, pids: Iterable[int]) -> None:
+    """Free the name of a session whose processes were killed. 2023.2 lists it elsewhere, and keeps it."""
+    remove_shared_memory(pids)
+    shutil.rmtree(Path(killed.tmp, "nvidia"), ignore_errors=True)
 
 
 def open_streams(tmp: Path) -> list[Path]:

@@ -3,12 +3,15 @@
 The session refuses another launch, and keeps its name until its agent has left.
 """
 
+import signal
 import time
 from collections.abc import Mapping
 
+import psutil
+
 from orchestrator.environment import marked, process
 from orchestrator.nsys import race
-from orchestrator.nsys.session import Session
+from orchestrator.nsys.session import Session, forget
 from orchestrator.nsys.tool import ANSWER_TIMEOUT_S
 
 _LEAVE_S = 10
@@ -25,7 +28,10 @@ def renew(session: Session, env: Mapping[str, str]) -> None:
         _await_leaving(env[marked.MARK])
     # One that cannot be reached from here is not replaced, or the trial would pass where steps are kept apart.
     elif _succeeds(session.shutdown, env):
-        _await_leaving(env[marked.MARK])
+        if staying := _await_leaving(env[marked.MARK]):  # Now and then a collector agrees to leave, and hangs.
+            marked.send(staying, signal.SIGKILL)
+            _await_leaving(env[marked.MARK])
+            forget(session, [one.pid for one in staying])
         _succeeds(session.start, env)
 
 
@@ -34,7 +40,9 @@ def _succeeds(command: list[str], env: Mapping[str, str]) -> bool:
         return process.run_with_second_chance(command, timeout_s=ANSWER_TIMEOUT_S, env=env).ok
 
 
-def _await_leaving(mark: str) -> None:
+def _await_leaving(mark: str) -> list[psutil.Process]:
+    """Returns the processes of nsys that have not left in time."""
     deadline = time.monotonic() + _LEAVE_S
-    while marked.named(marked.marked(mark), "nsys") and time.monotonic() < deadline:
+    while (staying := marked.named(marked.marked(mark), "nsys")) and time.monotonic() < deadline:
         time.sleep(0.1)
+    return staying
