@@ -1,5 +1,6 @@
 """Whole runs through a real Slurm, with real nsys and MPI."""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -95,7 +96,7 @@ def test_the_allocation_at_hand_is_used_from_salloc(cluster, ranges):
     done = subprocess.run(salloc, capture_output=True, text=True, timeout=150)
 
     assert done.returncode == 0, f"{done.stderr}\n{post_mortem(Path('run'))}"
-    summary = Summary(gpuprof("show", "run", "--json").json)
+    summary = Summary(json.loads(done.stdout))
     assert [(rank["host"], rank["state"]) for rank in summary["ranks"]] == [("n1", "profiled"), ("n2", "profiled")]
     assert summary["run"]["job_id"] == "1"
 
