@@ -19,6 +19,8 @@ from orchestrator.profilers import Session
 
 FLUSH_S = 5
 """How long a signal that ends the program is held back, at most, while the profiler collects the last events."""
+SEARCH_S = 2
+"""How long the supervisor waits for threads to come out of CUDA, when it is asked to hold them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,22 @@ class Signalled:
 
 class Flushed:
     """From the keeper: the program may end without taking events with it."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    """From the keeper: keep the program's threads still, because nsys is about to close or open a window."""
+
+    is_for_stop: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Held:
+    """nsys may switch now. The fields are for the log."""
+
+    processes: int
+    still: list[int]
+    """Those in which no thread is left inside CUDA, as far as the node lets the supervisor look."""
 
 
 @dataclass(frozen=True)

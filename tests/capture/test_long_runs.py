@@ -1,6 +1,7 @@
 """Budgets and snapshots with real nsys. The program runs until the test lets it end."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -26,6 +27,11 @@ while not os.path.exists("end"):
     with nvtx.annotate("second" if os.path.exists("second") else "first"):
         time.sleep(0.005)
 sys.exit(int(open("end").read() or 0))
+"""
+WITH_CUPTI = """
+import mmap
+file = open("libcupti.so", "r+b")
+library = mmap.mmap(file.fileno(), 1)
 """
 PROGRAM = [sys.executable, "loop.py"]
 
@@ -137,6 +143,19 @@ def test_a_window_that_lost_its_kernels_is_withdrawn_and_told_of_while_the_job_r
     summary = final_summary()
     assert "lost over 10% of its kernels" in summary.found("window-lost")[0]["evidence"]
     assert (summary.states, [path.name for path in Path("run/reports").iterdir()]) == (["profiled"], ["rank0.nsys-rep"])
+
+
+def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behind_a_wrapper():
+    Path("libcupti.so").write_bytes(b"0")
+    Path("loop.py").write_text(WITH_CUPTI + LOOP.replace("time.sleep(0.005)", "sum(range(100_000))"))
+    process = started(*argv("profile", "--out", "run"), "sh", "-c", f"{shlex.join(PROGRAM)}; exit $?")
+
+    assert api.load("run").snapshot(1).summary.ranks[0].state == "profiled"
+
+    final_summary()
+    assert process.wait(60) == 0
+    held = re.findall(r"Held\(processes=(\d), still=\[\d+\]", next(Path("run/logs").glob("node-*.log")).read_text())
+    assert held[:3] == ["1"] * 3
 
 
 def test_a_keeper_that_is_killed_between_windows_is_carried_on_from(cluster):

@@ -13,13 +13,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_long, c_size_t, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_char_p, c_int, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.analysis.hang.spots import NativeFrame
-from orchestrator.capture.hang import proc
+from orchestrator.capture.hang import proc, ptrace
 from orchestrator.environment import waiting
 
 MOST_STACK_BYTES = 8 << 20
@@ -29,7 +29,6 @@ _RESTARTS = re.compile(
     r"nanosleep|futex|wait_for_partner|fifo_open|pipe_read|do_wait|do_select|do_(sys_)?poll|poll_sch"
 )
 """Waits that Linux resumes after a stop, so that the program does not notice."""
-_SEIZE, _INTERRUPT, _GET_REGISTERS, _DETACH, _ANY_THREAD = 0x4206, 0x4207, 0x4204, 17, 0x40000000
 _SYMBOLS: dict[tuple[str, int], tuple[str, int]] = {}
 """Names and addresses, by file and offset. libdw searches all of a library's symbols for each."""
 
@@ -67,15 +66,15 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
     proc.memory(pid, next((region.start for region in proc.regions(pid)), 0), 1)  # It raises where that is forbidden.
     for _ in range(_TRIES):
         frames, before = [], proc.pulse(pid)
-        if place := _sleeping_at(pid):  # Linux tells these two registers, and they are often enough.
+        if place := proc.resting_at(pid):  # Linux tells these two registers, and they are often enough.
             start, counter = place
             copy = _Copy(counter, {_LAYOUT.stack_pointer: start}, start, proc.memory(pid, start, MOST_STACK_BYTES))
-            frames = _unwind(libdw, pid, copy) if _sleeping_at(pid) == place else []
+            frames = _unwind(libdw, pid, copy) if proc.resting_at(pid) == place else []
             if is_whole(frames):
                 return frames
         time.sleep(_STEADY_S)
         # A thread that moves between calls could enter one that does not resume, just as it is stopped.
-        if place and _sleeping_at(pid) == place and frames:
+        if place and proc.resting_at(pid) == place and frames:
             return (_stopped(libdw, pid) if _RESTARTS.search(proc.kernel_wait(pid) or "") else []) or frames
         if before and (now := proc.pulse(pid)) and now[:2] == before[:2] and now.state == "R":
             return _stopped(libdw, pid)
@@ -84,11 +83,6 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
 
 def is_whole(frames: Sequence[NativeFrame]) -> bool:
     return any(frame.symbol.startswith("__libc_start") for frame in frames)
-
-
-def _sleeping_at(pid: int) -> list[int]:
-    """The stack pointer and the program counter. Empty while the thread runs."""
-    return [int(word, 16) for word in proc.read(pid, "syscall").split()[1:][-2:]]
 
 
 def _stopped(libdw: ctypes.CDLL, pid: int) -> list[NativeFrame]:
@@ -101,25 +95,15 @@ def _stopped(libdw: ctypes.CDLL, pid: int) -> list[NativeFrame]:
 def _stop_and_copy(pid: int) -> _Copy:
     """This sends no signal, so the program runs on even if this thread dies halfway."""
     assert _LAYOUT
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def ptrace(request: int, address: int = 0, data: int = 0) -> None:
-        if libc.ptrace(*map(c_long, (request, pid, address, data))):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-
-    values = (c_uint64 * 64)()
-    vector = (c_size_t * 2)(ctypes.addressof(values), ctypes.sizeof(values))
-    ptrace(_SEIZE)
-    ptrace(_INTERRUPT)
-    status = os.waitpid(pid, _ANY_THREAD)[1]
+    ptrace.interrupt(pid)
+    ptrace.await_stop(pid)
     try:
-        ptrace(_GET_REGISTERS, 1, ctypes.addressof(vector))
+        values = ptrace.registers(pid)
         registers = dict(enumerate(values[place] for place in _LAYOUT.general))
         start = registers[_LAYOUT.stack_pointer]
         return _Copy(values[_LAYOUT.counter], registers, start, proc.memory(pid, start, MOST_STACK_BYTES))
     finally:
-        is_for_a_signal = not status >> 16  # One arrived first, and has to be given back.
-        ptrace(_DETACH, 0, os.WSTOPSIG(status) if is_for_a_signal else 0)
+        ptrace.resume(pid)
 
 
 @cache

@@ -11,7 +11,7 @@ from orchestrator.environment.places import RANK_VARIABLES
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 _STAT = re.compile(r"\((.*)\) (.*)", re.DOTALL)
-_PROFILERS_THREAD = re.compile(r"\[NSys|CUPTI|\*\dCommsProcess")
+_PROFILERS_THREAD = re.compile(r"\[?NSys|CUPTI|\*\dCommsProcess")
 _TORCH_DISTRIBUTED_THREAD = re.compile(r"pt_gloo|pt_nccl|gloo_tcp")
 _RUNTIME = re.compile(r"/lib(mpi|cuda\.|nccl|torch|julia)[^/]*$")
 _RANK = re.compile(rf"(?:^|\0)((?:{'|'.join(('RANK', *RANK_VARIABLES))})=[0-9]{{1,9}})(?=\0)")
@@ -34,6 +34,7 @@ class Pulse(NamedTuple):
 
 
 class Thread(NamedTuple):
+    id: int
     name: str
     cpu_s: float
     io_bytes: int
@@ -57,15 +58,32 @@ def pulse(pid: int) -> Pulse | None:
     return Pulse(found[1], int(found[2]), _io_bytes(pid, pid)) if found else None
 
 
+def state(thread: int) -> str | None:
+    """As a letter, such as R. None if it has ended."""
+    stat = _STAT.search(read(thread, f"task/{thread}/stat"))
+    return stat[2][0] if stat and stat[2][0] not in "ZX" else None
+
+
 def kernel_wait(pid: int) -> str | None:
     return read(pid, "wchan").lstrip("0").partition(".")[0] or None
 
 
+def resting_at(thread: int) -> list[int]:
+    """The stack pointer and the program counter. Empty while the thread runs."""
+    return [int(word, 16) for word in read(thread, "syscall").split()[1:][-2:]]
+
+
+def thread_ids(pid: int) -> list[int]:
+    with suppress(OSError):
+        return [int(path.name) for path in Path(f"/proc/{pid}/task").iterdir()]
+    return []
+
+
 def threads(pid: int) -> Iterator[Thread]:
     """Without the profiler's own."""
-    for thread in _thread_ids(pid):
+    for thread in thread_ids(pid):
         if (stat := _STAT.search(read(pid, f"task/{thread}/stat"))) and not _PROFILERS_THREAD.match(stat[1]):
-            yield Thread(stat[1], sum(map(int, stat[2].split()[11:13])) * _TICK_S, _io_bytes(pid, thread))
+            yield Thread(thread, stat[1], sum(map(int, stat[2].split()[11:13])) * _TICK_S, _io_bytes(pid, thread))
 
 
 def regions(pid: int) -> list[Region]:
@@ -80,7 +98,7 @@ def memory(pid: int, start: int, size: int) -> bytes:
 
 
 def children(pid: int) -> list[int]:
-    return [int(child) for thread in _thread_ids(pid) for child in read(pid, f"task/{thread}/children").split()]
+    return [int(child) for thread in thread_ids(pid) for child in read(pid, f"task/{thread}/children").split()]
 
 
 def tree(pid: int) -> list[int]:
@@ -126,12 +144,6 @@ def _behind_wrappers(root: int) -> list[int]:
 
 def _rank_variables(pid: int) -> set[str]:
     return set(_RANK.findall(read(pid, "environ")))
-
-
-def _thread_ids(pid: int) -> list[int]:
-    with suppress(OSError):
-        return [int(path.name) for path in Path(f"/proc/{pid}/task").iterdir()]
-    return []
 
 
 def _io_bytes(pid: int, thread: int) -> int:

@@ -66,13 +66,15 @@ class Keeper:
         if plan.counters:
             self._recorder = Counting(folder, join, self._record)
         elif plan.recording:
-            self._recorder = Tracing(folder, join, self._record, is_apart, self._coordinator.is_taken_over)
+            is_taken_over = self._coordinator.is_taken_over
+            self._recorder = Tracing(folder, join, self._record, is_apart, is_taken_over, self._hold)
         self._sampler = SamplerLine(folder, join)
         self._watch = Watch(folder, plan)
         self._started: link.Started | None = None
         self._ended: link.Ended | None = None
         self._saving: Future[None] | None = None
         self._changing = threading.RLock()
+        self._is_held = threading.Event()
         self._obeyed: set[str] = set()
         self._flushed_by = self._hurry_at = waiting.Deadline(math.inf)
         self._conclusion: link.Done | None = None
@@ -119,6 +121,8 @@ class Keeper:
                 self._on_start(message)
             case link.Signalled():
                 self._on_signal(message.number)
+            case link.Held():
+                self._is_held.set()
             case link.Ended():
                 self._on_end(message)
             case None:
@@ -165,6 +169,12 @@ class Keeper:
         self._write_record()
         self._coordinator.on_end(record)
         self._coordinator.reach(Step.ENDED, ended.exit_code if record.exit_code is None else record.exit_code)
+
+    def _hold(self, hold: link.Hold) -> None:
+        """The supervisor lets the program go by itself."""
+        self._is_held.clear()
+        self._supervisor.send(hold)
+        self._is_held.wait(link.SEARCH_S + 1)
 
     def _expect_sigkill(self) -> None:
         if self._hurry_at.left_s == math.inf:

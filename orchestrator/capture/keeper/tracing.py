@@ -37,7 +37,13 @@ _SLICE_S, _BETWEEN_SLICES_S = 0.001, 0.02
 
 class Tracing(Recorder):
     def __init__(
-        self, folder: HeldFolder, join: link.Join, record: RankRecord, is_apart: bool, is_taken_over: Callable[[], bool]
+        self,
+        folder: HeldFolder,
+        join: link.Join,
+        record: RankRecord,
+        is_apart: bool,
+        is_taken_over: Callable[[], bool],
+        hold: Callable[[link.Hold], None],
     ) -> None:
         """`is_taken_over` says that the program has started an nsys of its own, whose report is then the rank's."""
         super().__init__(folder, join, record)
@@ -53,7 +59,7 @@ class Tracing(Recorder):
         self._session: Session | None = None
         self._started: link.Started | None = None
         self._failures, self._has_resumed = 0, join.resumed is not None
-        self._is_taken_over = is_taken_over
+        self._is_taken_over, self._hold = is_taken_over, hold
         self._turn: socket.socket | None = None
         self._guard = DiskGuard(self._tmp)
         self._delivery = Delivery(folder, join, self._note)
@@ -131,7 +137,10 @@ class Tracing(Recorder):
         restart = self._recording.nsys.restart(self._session, self._env)
         self._session.remove_outputs()
         with self._switching:
-            if not self._is_over.is_set() and self._nsys.run(restart):
+            if self._is_over.is_set():
+                return
+            self._hold(link.Hold(is_for_stop=False))
+            if self._nsys.run(restart):
                 self._delivery.is_delivered = False
                 self._switch_to(slot)
         self._delivery.look_for_credentials()
@@ -145,6 +154,7 @@ class Tracing(Recorder):
             if self._is_over.is_set() or not (slot := self._slot):
                 return []
             self._record.is_in_windows = True
+            self._hold(link.Hold(is_for_stop=True))
             self._collect(self._session, has_ended=False)
             self.saved_bytes = self._session.saved_bytes()
             self.keep()

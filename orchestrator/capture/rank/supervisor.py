@@ -25,6 +25,7 @@ from orchestrator.capture.link import Link
 from orchestrator.capture.plan import RankPlan, plan_path, view_of_node
 from orchestrator.capture.rank import output, relay
 from orchestrator.capture.rank.program import Inheritance, Program
+from orchestrator.capture.rank.standstill import Standstill
 from orchestrator.environment import process, signals
 from orchestrator.environment.places import launcher_rank
 from orchestrator.errors import GpuprofError
@@ -85,7 +86,7 @@ class Supervisor:
                 if started := program.start(self._go, self._profiler_log(self._go)):
                     self.has_started = True
                     self._tell(started)
-                    return self._watch(program)
+                    return self._watch(program, Standstill(started.parent))
                 if not self._go.session:
                     raise OSError(f"{(self._plan.container or [sys.executable])[0]} does not start")
                 self._go, answer = None, self._ask(link.NotLaunched())
@@ -137,7 +138,7 @@ class Supervisor:
         if keeper := self._keeper:
             keeper.send(message)
 
-    def _watch(self, program: Program) -> Supervised:
+    def _watch(self, program: Program, standstill: Standstill) -> Supervised:
         _in_background(lambda: self._events.put(_Exited(program.wait())))
         _in_background(lambda: relay.listen(lambda heard: self._pass_on(program, heard), self._note_signal))
         _in_background(self._hear_keeper)
@@ -155,9 +156,15 @@ class Supervisor:
                     program.send(event.number, to_group=False)
                 case link.End():
                     self._end(program, event.grace_s)
+                case link.Hold():
+                    self._hold(standstill, event.is_for_stop)
                 case _KeeperGone() if not done:
                     self._replace_keeper()
         return self._result(done, returncode)
+
+    def _hold(self, standstill: Standstill, is_for_stop: bool) -> None:
+        if keeper := self._keeper:
+            _in_background(lambda: standstill.hold(is_for_stop, keeper.send))
 
     def _result(self, done: link.Done | None, returncode: int) -> Supervised:
         if done and done.text:

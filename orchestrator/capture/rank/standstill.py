@@ -1,0 +1,156 @@
+"""Holding a program's threads still for the moment in which nsys stops or starts to trace it.
+
+CUPTI drops all the later kernels of a thread once it has seen the beginning of a launch without its end. That happens
+if the thread is inside a launch when tracing stops for the first time, or begins one while tracing starts again.
+The supervisor holds the threads because it is an ancestor of all the program's processes, so Yama lets it.
+"""
+
+import random
+import re
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+
+from orchestrator.capture import link
+from orchestrator.capture.hang import proc, ptrace
+from orchestrator.environment import waiting
+
+_LONGEST_S = link.SEARCH_S + 5
+"""In case nsys never switches. It needs 0.3 s for a start, and for a stop 2.1 s, most of it to end unified memory."""
+_LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
+"""A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
+_QUIET_LOOKS = 25
+_TOP_BYTES = 128
+"""Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
+_CHECK_S, _SETTLED_CHECKS = 0.025, 3
+_DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
+_CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
+_SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
+"""The thread maps the file just before it starts CUPTI, and removes it just after it has stopped CUPTI."""
+
+
+class _Place(Enum):
+    DRIVER = auto()
+    CALLED_BY_DRIVER = auto()
+    """A thread there may be inside a launch, and may have a lock that nsys needs."""
+    PROGRAM = auto()
+
+
+class Standstill:
+    def __init__(self, parent: int) -> None:
+        self._parent = parent
+        self._past_first_stop: set[int] = set()
+
+    def hold(self, is_for_stop: bool, on_still: Callable[[link.Held], object]) -> None:
+        """Each process runs on as soon as nsys has switched there."""
+        pids = {pid for pid in proc.tree(self._parent) if _switching_threads(pid) and _has_mapped(pid, "/libcupti")}
+        holds = [_Hold(pid, is_for_stop) for pid in pids - (self._past_first_stop if is_for_stop else set())]
+        keeping = [waiting.in_background(hold.keep) for hold in holds]
+        waiting.until(lambda: all(hold.is_still for hold in holds), link.SEARCH_S, _LOOK_S)
+        on_still(link.Held(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
+        for hold, kept in zip(holds, keeping, strict=True):
+            kept.result()
+            if is_for_stop and hold.launchers:
+                self._past_first_stop.add(hold.pid)
+
+
+class _Hold:
+    """Of one process. A stop makes calls such as epoll_wait fail, so only a thread that runs is touched."""
+
+    def __init__(self, pid: int, is_for_stop: bool) -> None:
+        self.pid, self._is_for_stop = pid, is_for_stop
+        self._libraries = [
+            (range(region.start, region.end), place)
+            for region in proc.regions(pid)
+            for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
+            if "x" in region.access and pattern.search(region.name)
+        ]
+        self._safe = {_Place.PROGRAM} if is_for_stop else {_Place.PROGRAM, _Place.DRIVER}
+        self._stopping: set[int] = set()
+        self._stopped: dict[int, _Place] = {}
+        self._quiet_looks = 0
+        self.launchers: set[int] = set()
+        """The threads that have been seen in the driver."""
+
+    @property
+    def is_still(self) -> bool:
+        return self._quiet_looks >= _QUIET_LOOKS
+
+    def keep(self) -> None:
+        """It needs a thread of its own, whose end lets the process go, even if it is killed."""
+        with suppress(OSError):  # Linux would add 50 µs to each step.
+            Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
+        deadline, settled_checks = waiting.Deadline(_LONGEST_S), 0
+        while settled_checks < _SETTLED_CHECKS and not deadline.has_passed:
+            threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
+            while not next_check.has_passed:
+                self._look(threads)
+                time.sleep(_LOOK_S)
+            settled_checks = settled_checks + 1 if self._has_switched() else 0
+        self._quiet_looks = _QUIET_LOOKS
+
+    def _has_switched(self) -> bool:
+        states = [proc.state(thread) for thread in _switching_threads(self.pid)]
+        return not states or (not {"R", "D"} & {*states} and _has_mapped(self.pid, _EVENTS_FILE) != self._is_for_stop)
+
+    def _look(self, threads: set[int]) -> None:
+        self._note_stops()
+        loose = {thread for thread, place in self._stopped.items() if place not in self._safe}
+        is_launching = bool(self.launchers & (loose | self._stopping))
+        self._quiet_looks = 0 if is_launching else self._quiet_looks + 1
+        if is_launching:  # It may be waiting for work that another thread does, as for NCCL's on the network.
+            loose |= self._stopped.keys() - self.launchers
+        for thread in loose:
+            self._resume(thread)
+            if thread in self.launchers:
+                time.sleep(random.uniform(0, _LONGEST_STEP_S))
+                self._interrupt(thread)
+        self._interrupt_the_busy(threads - self._stopping - self._stopped.keys())
+
+    def _note_stops(self) -> None:
+        for thread in [one for one in self._stopping if proc.state(one) in ("t", None)]:
+            self._stopping.remove(thread)
+            if registers := proc.resting_at(thread):
+                stack, counter = registers
+                place = self._stopped[thread] = self._place_of(counter)
+                callers = self._top_of(stack) if place is _Place.CALLED_BY_DRIVER else ()
+                if _Place.DRIVER in {place, *map(self._place_of, callers)}:
+                    self.launchers.add(thread)
+
+    def _place_of(self, address: int) -> _Place:
+        return next((place for addresses, place in self._libraries if address in addresses), _Place.PROGRAM)
+
+    def _top_of(self, stack: int) -> Iterable[int]:
+        with suppress(OSError):
+            return memoryview(proc.memory(self.pid, stack, _TOP_BYTES)).cast("Q")
+        return ()
+
+    def _interrupt_the_busy(self, threads: Collection[int]) -> None:
+        """One that has woken for a moment, as an event loop does, is asleep again at the second glance."""
+        running = [thread for thread in threads if proc.state(thread) == "R"]
+        time.sleep(2 * _LONGEST_STEP_S)
+        for thread in running:
+            self._interrupt(thread)
+
+    def _interrupt(self, thread: int) -> None:
+        if proc.state(thread) == "R":
+            with suppress(OSError):  # The node forbids it, a debugger is attached, or the thread has ended.
+                ptrace.interrupt(thread)
+                self._stopping.add(thread)
+
+    def _resume(self, thread: int) -> None:
+        del self._stopped[thread]
+        with suppress(OSError):
+            ptrace.resume(thread)
+
+
+def _switching_threads(pid: int) -> list[int]:
+    """A forked worker has its parent's libraries, and none of these."""
+    return [thread for thread in proc.thread_ids(pid) if proc.read(thread, "comm").strip() == _SWITCHING_THREAD]
+
+
+def _has_mapped(pid: int, name: str) -> bool:
+    return name in proc.read(pid, "maps")

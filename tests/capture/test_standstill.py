@@ -1,0 +1,176 @@
+"""Holding the threads of real processes, which are children of the test."""
+
+import os
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import time
+from collections import namedtuple
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from orchestrator.capture import link
+from orchestrator.capture.hang import proc
+from orchestrator.capture.rank import standstill
+from orchestrator.capture.rank.standstill import Standstill
+from orchestrator.environment import waiting
+from tests.support import require
+from tests.support.command import eventually
+
+Counts = namedtuple("Counts", "launcher profiler proxy signals launching is_recording is_mapped")
+LAYOUT = struct.Struct(f"{len(Counts._fields)}q")
+
+
+@pytest.fixture(scope="module")
+def threads(tmp_path_factory):
+    require(shutil.which("gcc"), "gcc", "install gcc")
+    program, source = tmp_path_factory.mktemp("threads") / "threads", Path(__file__).with_name("threads.c")
+    driver = program.with_name("libcuda.so.1")
+    subprocess.run(["gcc", "-shared", "-fPIC", "-DDRIVER", source, "-o", driver], check=True)
+    subprocess.run(["gcc", "-pthread", source, driver, "-o", program], check=True)
+    return program
+
+
+@pytest.fixture
+def start(threads, monkeypatch):
+    """No time limit passes in these tests, unless they shorten it again."""
+    monkeypatch.setattr(standstill, "_LONGEST_S", 600)
+    monkeypatch.setattr(link, "SEARCH_S", 600)
+    Path("counts").write_bytes(bytes(LAYOUT.size))
+    children = []
+
+    def started(library="libcupti.so.13.0", kernel_ns=0, needs_proxy=False):
+        children.append(subprocess.Popen([threads, library, str(kernel_ns), str(int(needs_proxy))]))
+        eventually(lambda: counts().launcher)
+        return children[-1].pid
+
+    yield started
+    for child in children:
+        os.kill(child.pid, signal.SIGKILL)  # Popen would take a stop by this process for an exit.
+        child.wait()
+
+
+def counts():
+    return Counts(*LAYOUT.unpack(Path("counts").read_bytes()))
+
+
+def switch(is_recording):
+    with Path("counts").open("r+b") as file:
+        os.pwrite(file.fileno(), bytes([is_recording]), 8 * Counts._fields.index("is_recording"))
+    eventually(lambda: counts().is_mapped == is_recording)
+
+
+def is_moving():
+    """Whether the main thread makes progress while the profiler's takes twenty turns."""
+    before = counts()
+    eventually(lambda: counts().profiler > before.profiler + 20)
+    return counts().launcher > before.launcher
+
+
+@contextmanager
+def held(process, is_for_stop):
+    """Until the stand-in for nsys switches, at the end of the block."""
+    switch(is_for_stop)
+    told = []
+    holding = waiting.in_background(lambda: process.hold(is_for_stop, told.append))
+    try:
+        yield waiting.until(lambda: told, 60, 0.001)[0]
+    finally:
+        switch(not is_for_stop)
+        holding.result(60)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"kernel_ns": 200_000}, {"needs_proxy": True}],
+    ids=["short kernels", "a full queue", "collectives over a network"],
+)
+def test_for_a_stop_a_thread_is_held_outside_its_launches_until_nsys_has_stopped(start, how):
+    pid = start(**how)
+    for _ in range(2):
+        with held(Standstill(pid), is_for_stop=True) as told:
+            eventually(lambda: not is_moving() and not counts().launching)
+            assert told == link.Held(processes=1, still=[pid])
+        eventually(is_moving)
+
+
+def test_for_a_start_a_thread_is_held_even_in_a_launch_that_waits_for_long(start):
+    pid = start(kernel_ns=10**12)
+    with held(Standstill(pid), is_for_stop=False) as told:
+        eventually(lambda: proc.state(pid) == "t")
+        assert (told.still, counts().launching) == ([pid], 1)
+    eventually(lambda: proc.state(pid) == "R")
+
+
+def test_a_process_is_held_for_every_start_and_only_for_its_first_stop(start):
+    process, processes = Standstill(start(kernel_ns=200_000)), []
+    for is_for_stop in (True, False, True, False):
+        with held(process, is_for_stop) as told:
+            processes.append(told.processes)
+    assert processes == [1, 1, 0, 1]
+
+
+def test_a_program_without_cuda_is_left_alone(start):
+    with held(Standstill(start("libother.so")), is_for_stop=True) as told:
+        assert told.processes == 0
+        eventually(is_moving)
+
+
+@pytest.mark.parametrize("is_for_stop", [False, True])
+def test_threads_that_sleep_are_not_woken_and_no_signal_is_lost(start, is_for_stop):
+    pid = start()
+    sleepers = [thread.id for thread in proc.threads(pid) if thread.name in ("sleeper", "events")]
+    before = list(map(proc.pulse, sleepers))
+
+    def send():
+        for _ in range(1000):
+            os.kill(pid, signal.SIGRTMIN)  # These are queued, so each counts.
+            time.sleep(0.0003)
+
+    sending = waiting.in_background(send)
+    while not sending.done():
+        with held(Standstill(pid), is_for_stop):
+            pass
+
+    eventually(lambda: counts().signals == 1000)
+    assert (list(map(proc.pulse, sleepers)), len(sleepers)) == (before, 2)
+    eventually(is_moving)
+
+
+def test_the_program_runs_on_if_nsys_never_switches(start, monkeypatch):
+    monkeypatch.setattr(standstill, "_LONGEST_S", 0.1)
+    Standstill(start()).hold(False, bool)
+    eventually(is_moving)
+
+
+def test_a_program_that_is_killed_while_it_is_held_can_be_waited_for(start):
+    pid = start(kernel_ns=10**12, needs_proxy=True)
+    switch(True)
+    holding = waiting.in_background(lambda: Standstill(pid).hold(True, bool))
+    eventually(lambda: proc.state(pid) == "t")
+    os.kill(pid, signal.SIGKILL)
+    holding.result(60)
+    eventually(lambda: proc.thread_ids(pid) in ([], [pid]))
+
+
+def test_the_program_runs_on_if_its_holder_is_killed(threads):
+    Path("counts").write_bytes(bytes(LAYOUT.size))
+    script = f"""
+import os, subprocess
+from orchestrator.capture.hang import proc
+from orchestrator.capture.rank import standstill
+standstill._LONGEST_S = 0.2
+program = subprocess.Popen([{str(threads)!r}, "libcupti.so", "0", "0"])
+open("pid", "w").write(str(program.pid))
+while True:
+    standstill.Standstill(program.pid).hold(False, lambda _: proc.state(program.pid) == "t" and os.kill(os.getpid(), 9))
+"""
+    try:
+        assert subprocess.run([sys.executable, "-c", script], check=False, timeout=60).returncode == -signal.SIGKILL
+        eventually(is_moving)
+    finally:
+        os.kill(int(Path("pid").read_text()), signal.SIGKILL)
