@@ -1,6 +1,7 @@
-"""Steps of a transformer that is so small that the GPU always waits for Python."""
+"""Steps of a transformer that is so small that the GPU always waits for Python: training.py [STEPS]"""
 
 import statistics
+import sys
 import timeit
 
 import torch
@@ -17,4 +18,4 @@ def step() -> None:
     torch.cuda.synchronize()
 
 
-print(statistics.median(timeit.repeat(step, number=1, repeat=151)))
+print(statistics.median(timeit.repeat(step, number=1, repeat=int(sys.argv[1]) if sys.argv[1:] else 151)))

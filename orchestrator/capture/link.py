@@ -19,8 +19,8 @@ from orchestrator.profilers import Session
 
 FLUSH_S = 5
 """How long a signal that ends the program is held back, at most, while the profiler collects the last events."""
-SEARCH_S = 2
-"""How long the supervisor waits for threads to come out of CUDA, when it is asked to hold them."""
+SEARCH_S = 1
+"""How long nsys has to wait for threads to come out of CUDA. One may be waiting there for a rank that is held."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ A run is recorded from its start until its budget of time or of events is spent,
 
     budget 60 s    0 ─────── 60      90 ─ 100        150 ─ 160            240 ─ 250 ...
 
-While the program is still setting up, each stretch is followed at once by another like the first. One that launches
-very fast gets no later windows. A snapshot holds all that up, from the moment that it is asked for to the end of its
-own window.
+While the program is still setting up, the first stretch goes on if a GPU is open, and is otherwise followed at once by
+another like it. A program that they would slow gets no later windows. A snapshot holds all that up, from the moment
+that it is asked for to the end of its own window.
 """
 
 import math
@@ -41,6 +41,8 @@ class Mark(StrEnum):
     BEGAN = "began"
     ENOUGH = "enough"
     """A rank has all the events that a window may hold, so every rank ends it at this time."""
+    LONGER = "longer"
+    """A rank's GPU has hardly worked yet, so the first window lasts until this time."""
     STEADY = "steady"
     """A rank has recorded steps, or many events."""
     AGAIN = "again"
@@ -104,6 +106,7 @@ class Schedule:
         posted = {kind: [list(map(int, rest)) for name, *rest in words if name == kind] for kind in Mark}
         self._budget_s, self._began_ms = budget_s, min(posted[Mark.BEGAN])[0]
         self._cuts_s = [self.seconds(at) for (at,) in posted[Mark.ENOUGH]]
+        self._first_ends_s = [self.seconds(at) for (at,) in posted[Mark.LONGER]]
         self._restarts_s = [self.seconds(at) for (at,) in posted[Mark.AGAIN]]
         self._is_steady = bool(posted[Mark.STEADY])
         self._snapshots = {
@@ -117,6 +120,14 @@ class Schedule:
 
     def seconds(self, utc_ms: int) -> float:
         return (utc_ms - self._began_ms) / 1000
+
+    def utc_ms(self, seconds: float) -> int:
+        return self._began_ms + round(1000 * seconds)
+
+    @property
+    def window_s(self) -> float:
+        """The length of the later windows."""
+        return max((self._budget_s or 0) * _WINDOW_SHARE, _SHORTEST_WINDOW_S)
 
     def may_be_setting_up(self, now_s: float) -> bool:
         return not self._is_steady and now_s < _LONGEST_SET_UP * (self._budget_s or 0)
@@ -142,11 +153,11 @@ class Schedule:
             yield Slot(0)
             return
         more = max(budget_s / DEFAULT_BUDGET_S, 1)
-        start_s, length_s, most_bytes = 0, budget_s, _FIRST_BYTES * more
+        start_s, length_s, most_bytes = 0, max([budget_s, *self._first_ends_s]), _FIRST_BYTES * more
         while True:
             end_s = min([start_s + length_s, *(cut for cut in self._cuts_s if cut > start_s)])
             yield Slot(start_s, end_s, most_bytes)
             start_s = math.ceil(max(end_s * _GROWTH, end_s + max(budget_s * _REST_SHARE, _SHORTEST_REST_S)))
-            length_s, most_bytes = max(budget_s * _WINDOW_SHARE, _SHORTEST_WINDOW_S), LATER_BYTES * more
+            length_s, most_bytes = self.window_s, LATER_BYTES * more
             if restarts_s := [at for at in self._restarts_s if end_s <= at < start_s]:
                 start_s, length_s, most_bytes = math.ceil(min(restarts_s)), budget_s, _FIRST_BYTES * more

@@ -40,6 +40,10 @@ class Slices(Record):
         self.sums[index] += value
         self.peaks[index] = max(self.peaks[index], value)
 
+    def count_above_zero(self) -> int:
+        """The readings in those slices that have one above zero."""
+        return sum(count for count, peak in zip(self.counts, self.peaks, strict=True) if peak)
+
     def halve(self) -> None:
         for column, join in ((self.counts, sum), (self.sums, sum), (self.peaks, max)):
             column[:] = [join(column[at : at + 2]) for at in range(0, len(column), 2)]

@@ -141,7 +141,7 @@ def test_a_window_that_lost_its_kernels_is_withdrawn_and_told_of_while_the_job_r
 
     eventually(lambda: Summary(gpuprof("show", "run", "--json").json).found("window-lost"))
     summary = final_summary()
-    assert "lost over 10% of its kernels" in summary.found("window-lost")[0]["evidence"]
+    assert "lacks over 10% of its kernels" in summary.found("window-lost")[0]["evidence"]
     assert (summary.states, [path.name for path in Path("run/reports").iterdir()]) == (["profiled"], ["rank0.nsys-rep"])
 
 
@@ -156,6 +156,29 @@ def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behi
     assert process.wait(60) == 0
     held = re.findall(r"Held\(processes=(\d), still=\[\d+\]", next(Path("run/logs").glob("node-*.log")).read_text())
     assert held[:3] == ["1"] * 3
+
+
+def test_the_first_window_goes_on_until_an_open_gpu_has_got_going(tmp_path, monkeypatch):
+    (driver := tmp_path / "driver").mkdir()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(faults.fake_driver(driver)))
+    monkeypatch.setenv("FAKE_LOAD", str(driver))
+    command = f'echo "0 500 70 345 0 $$" > {driver}/0; exec {shlex.join(PROGRAM)}'
+    started(*argv("profile", "--out", "run", "--budget", "12s"), "sh", "-c", command)
+    eventually(lambda: list(Path("run/private/windows/marks").glob("longer.*")))
+
+    (driver / "0").write_text("80" + (driver / "0").read_text()[1:])
+
+    eventually(Path("run/digests/rank0.digest").exists)
+    assert 13.5e9 < final_summary()["recording"]["windows"][0]["end_ns"] < 100e9
+
+
+def test_a_program_that_a_second_recording_would_slow_is_recorded_once():
+    slowed = "from orchestrator.capture.keeper import lasting_cost; lasting_cost.MOST_SLOWDOWN = -1"
+    started(*argv("profile", "--out", "run", "--budget", "2s", first=slowed), *PROGRAM)
+
+    eventually(lambda: list(Path("run/private/windows/marks").glob("once.*")))
+
+    assert [found["severity"] for found in final_summary().found("recorded-once")] == ["info"]
 
 
 def test_a_keeper_that_is_killed_between_windows_is_carried_on_from(cluster):

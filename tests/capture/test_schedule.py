@@ -4,19 +4,15 @@ import math
 import threading
 import time
 from itertools import groupby, pairwise
-from pathlib import Path
 
 import pytest
 
-from orchestrator.analysis.digest.joining import as_window
-from orchestrator.analysis.reports.digesting import digest_export, with_window
 from orchestrator.capture import schedule
-from orchestrator.capture.keeper.windows import Windows, marks_for
+from orchestrator.capture.keeper.windows import Windows
 from orchestrator.capture.plan import RankPlan, Recording
 from orchestrator.capture.schedule import LONGEST_HOLD_S, Mark, Schedule
 from orchestrator.profilers import Nsys
 from orchestrator.records.folder import RunFolder
-from tests.support.exports import Export
 
 BEGAN_MS = 1_800_000_000_000
 
@@ -61,6 +57,12 @@ def test_a_program_that_is_still_setting_up_gets_a_fresh_budget_for_a_while():
     ]
 
 
+def test_the_first_window_lasts_as_long_as_a_rank_has_asked_unless_one_has_enough_events():
+    longer = mark("longer", 70), mark("longer", 80)
+    assert recorded(60, *longer, until_s=150) == [(0, 80), (120, 130)]
+    assert recorded(60, *longer, mark("enough", 74), until_s=100) == [(0, 74)]
+
+
 def test_the_ranks_count_from_the_first_that_began():
     assert recorded(60, mark("began", 7), until_s=100) == [(0, 60), (90, 100)]
 
@@ -102,29 +104,6 @@ def test_a_program_that_is_recorded_once_has_no_later_window_until_a_snapshot():
     assert recorded(60, *once, *snapshot, until_s=200)[-2:] == [(112, 115), (164, 174)]
 
 
-def launching(count, every_us, after_s=0):
-    """The digest of a window in which a loop of two kernels follows one early launch."""
-    export = Export().kernel("set_up", 2000, 1000, 1000, 1000)
-    for index in range(count):
-        start = round(1e9 * after_s) + 1000 * every_us * (index + 1)
-        export.kernel("ab"[index % 2], start + 2000, 1000, 1000, start)
-    return digest_export(export.write(Path("window.sqlite")))
-
-
-@pytest.mark.parametrize(
-    ("count", "every_us", "after_s", "is_last"),
-    [(3000, 1000, 0, True), (3000, 1000, 40, True), (3000, 4000, 0, False), (500, 100, 0, False)],
-    ids=["fast", "fast after a long set-up", "slow", "one burst"],
-)
-def test_only_a_program_that_keeps_launching_fast_is_recorded_once(monkeypatch, count, every_us, after_s, is_last):
-    monkeypatch.setattr("orchestrator.capture.keeper.windows.MOST_LAUNCHES_PER_S", 500)
-    digest = launching(count, every_us, after_s)
-
-    assert marks_for(as_window(digest, 0), may_be_last=True) == [Mark.ONCE] * is_last + [Mark.STEADY]
-    assert marks_for(as_window(digest, 0), may_be_last=False) == [Mark.STEADY]
-    assert marks_for(with_window(launching(1, 1), digest, 70, pytest.fail), may_be_last=True) == [Mark.STEADY]
-
-
 class Flooded:
     """A recorder whose program makes this many bytes of events between two looks."""
 
@@ -136,6 +115,9 @@ class Flooded:
     def recorded_bytes(self):
         self.size += self.bytes_a_look
         return self.size
+
+    def has_idle_gpus(self, least_work_s):
+        return False
 
     def close_window(self, may_be_last):
         self.is_closed.set()
@@ -165,6 +147,9 @@ class Blind:
 
     def open_window(self, slot):
         self.window = slot.start_s
+
+    def has_idle_gpus(self, least_work_s):
+        return False
 
     def close_window(self, may_be_last):
         if self.window:

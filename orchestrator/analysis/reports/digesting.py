@@ -42,7 +42,7 @@ def with_window(earlier: Digest | None, window: Digest, start_s: int, on_left_ou
     most = thresholds.MOST_LOST_KERNELS
     for counts in filter(None, (part.trace.launches for part in window.parts)):
         if counts.lost - max(counts.at_edges - counts.in_flight, 0) > most * counts.launched:
-            on_left_out(f"The window at {start_s:,} s is left out, because nsys lost over {most:.0%} of its kernels.")
+            on_left_out(f"The window at {start_s:,} s is left out, because it lacks over {most:.0%} of its kernels.")
             return earlier
     return joined(earlier if earlier.windows else as_window(earlier, 0), as_window(window, start_s))
 

@@ -62,13 +62,13 @@ class Keeper:
         stored = store.read_if_whole(folder.rank_record(plan.rank), RankRecord) if join.resumed else None
         self._record = stored or RankRecord(rank=plan.rank, host=plan.host, findings=plan.findings)
         self._coordinator = Peers(folder, join) if plan.peering else Coordinator(folder, join)
+        self._sampler = SamplerLine(folder, join)
         self._recorder = Recorder(folder, join, self._record)
         if plan.counters:
             self._recorder = Counting(folder, join, self._record)
         elif plan.recording:
             is_taken_over = self._coordinator.is_taken_over
-            self._recorder = Tracing(folder, join, self._record, is_apart, is_taken_over, self._hold)
-        self._sampler = SamplerLine(folder, join)
+            self._recorder = Tracing(folder, join, self._record, is_apart, is_taken_over, self._hold, self._sampler)
         self._watch = Watch(folder, plan)
         self._started: link.Started | None = None
         self._ended: link.Ended | None = None

@@ -20,8 +20,9 @@ from orchestrator.capture.keeper.delivery import Delivery, load_libraries
 from orchestrator.capture.keeper.disk_guard import DiskGuard
 from orchestrator.capture.keeper.nsys_processes import NsysProcesses
 from orchestrator.capture.keeper.recorder import Recorder
-from orchestrator.capture.keeper.windows import MOST_LAUNCHES_PER_S, Windows, marks_for
+from orchestrator.capture.keeper.windows import Windows
 from orchestrator.capture.schedule import Mark, Slot
+from orchestrator.capture.telemetry.line import SamplerLine
 from orchestrator.environment import waiting
 from orchestrator.profilers import Session
 from orchestrator.records import store
@@ -44,6 +45,7 @@ class Tracing(Recorder):
         is_apart: bool,
         is_taken_over: Callable[[], bool],
         hold: Callable[[link.Hold], None],
+        sampler: SamplerLine,
     ) -> None:
         """`is_taken_over` says that the program has started an nsys of its own, whose report is then the rank's."""
         super().__init__(folder, join, record)
@@ -60,6 +62,7 @@ class Tracing(Recorder):
         self._started: link.Started | None = None
         self._failures, self._has_resumed = 0, join.resumed is not None
         self._is_taken_over, self._hold = is_taken_over, hold
+        self.has_idle_gpus = sampler.has_idle_gpus
         self._turn: socket.socket | None = None
         self._guard = DiskGuard(self._tmp)
         self._delivery = Delivery(folder, join, self._note)
@@ -163,10 +166,18 @@ class Tracing(Recorder):
         if not (digest or self._is_taken_over()):
             self._note_lost(slot)
         self._session.remove_outputs()
-        marks = marks_for(digest, may_be_last)
-        if Mark.ONCE in marks:
-            self._note("recorded-once", f"The program launches over {MOST_LAUNCHES_PER_S:,} kernels a second.")
-        return marks
+        return self._marks_for(digest, may_be_last) if digest else [Mark.STEADY]
+
+    def _marks_for(self, digest: Digest, may_be_last: bool) -> list[Mark]:
+        from orchestrator.capture.keeper.lasting_cost import MOST_SLOWDOWN, lasting_slowdown
+
+        if may_be_last and lasting_slowdown(digest) > MOST_SLOWDOWN:
+            evidence = (
+                f"At its rate of launches, a second recording could slow the program by over {MOST_SLOWDOWN:.0%}."
+            )
+            self._note("recorded-once", evidence)
+            return [Mark.ONCE, Mark.STEADY]
+        return [Mark.STEADY] if any(timing.steps for timing in digest.timings()) else []
 
     def _switch_to(self, slot: Slot | None) -> None:
         self._slot = slot

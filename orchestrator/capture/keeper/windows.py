@@ -11,13 +11,10 @@ from orchestrator.capture.board import Board, Step
 from orchestrator.capture.plan import RankPlan
 from orchestrator.capture.schedule import Mark, Schedule, Slot
 from orchestrator.environment import waiting
-from orchestrator.records.digest import Digest, DigestPart
 from orchestrator.records.folder import RunFolder
 
 _LOG = logging.getLogger(__name__)
-_TICK_S, _LEAST_TREND_S = 0.05, 1
-MOST_LAUNCHES_PER_S, _SHORTEST_LOOP_S = 50_000, 2
-"""After a second recording, CUPTI adds about 1 µs to every launch for good. At this rate that is 5% of the time."""
+_TICK_S, _LEAST_TREND_S, _NOTICE_S = 0.05, 1, 1.5
 _QUIET_START_S = 0.5
 """A program that is over by then costs the shared file system nothing here."""
 
@@ -32,27 +29,13 @@ class Windowed(Protocol):
 
     def recorded_bytes(self) -> int: ...
 
+    def has_idle_gpus(self, least_work_s: float) -> bool:
+        """Whether the job has opened GPUs on this node, and none has worked for so long yet."""
+
     def open_window(self, slot: Slot) -> None: ...
 
     def close_window(self, may_be_last: bool) -> list[Mark]:
         """Returns those that the rank's digest calls for."""
-
-
-def marks_for(digest: Digest | None, may_be_last: bool) -> list[Mark]:
-    """What a rank's windows so far mean for the schedule."""
-    if not digest:
-        return [Mark.STEADY]
-    *earlier, latest = digest.timed_windows()
-    may_be_last &= not any(part.trace.cuda_calls for window in earlier for part in window.parts.values())
-    if may_be_last and any(_launches_per_s(part) > MOST_LAUNCHES_PER_S for part in latest.parts.values()):
-        return [Mark.ONCE, Mark.STEADY]
-    return [Mark.STEADY] if any(timing.steps for timing in digest.timings()) else []
-
-
-def _launches_per_s(part: DigestPart) -> float:
-    """Within its loops, because a long set-up would hide the rate. One that has no loop yet is still setting up."""
-    loops_s = sum(timing.total_ns for timing in part.phases if timing.steps) / 1e9
-    return part.trace.launches.launched / max(loops_s, _SHORTEST_LOOP_S) if part.trace.launches and loops_s else 0
 
 
 class Windows:
@@ -64,6 +47,7 @@ class Windows:
         self._last_start_s = recorder.window or 0
         self._opened_s, self._bytes_per_s = float(self._last_start_s), 0.0
         self._answered: set[int] = set()
+        self._checked_end_s = 0.0
         self._lead_ms, self._others_have_told = schedule.lead_ms(plan.recording.ranks), waiting.Deadline(math.inf)
 
     def follow(self, is_over: threading.Event) -> None:
@@ -88,6 +72,17 @@ class Windows:
                 self._close(window, now_s, may_be_last=not times.has_snapshots)
             elif is_reading and self._will_be_full(due, now_s):
                 self._tell(Mark.ENOUGH, schedule.now_ms() + self._lead_ms, once_for=window)
+            elif is_reading and window == 0:
+                self._wait_for_gpus(times, due, now_s)
+
+    def _wait_for_gpus(self, times: Schedule, first: Slot, now_s: float) -> None:
+        """A second recording could slow the program for good, so the first goes on until its GPUs have got going."""
+        is_ending = now_s + _NOTICE_S + self._lead_ms / 1000 > first.end_s
+        if is_ending and first.end_s > self._checked_end_s and times.may_be_setting_up(first.end_s):
+            self._checked_end_s = first.end_s
+            if self._recorder.has_idle_gpus(least_work_s=times.window_s):
+                end_ms = times.utc_ms(first.end_s + times.window_s)
+                self._tell(Mark.LONGER, end_ms, once_for=end_ms)
 
     def _close(self, window: int, now_s: float, may_be_last: bool) -> None:
         size = self._recorder.recorded_bytes()

@@ -9,6 +9,7 @@ import os
 import queue
 import socket
 import subprocess
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -16,13 +17,15 @@ from multiprocessing.connection import Connection
 from orchestrator import entry_points
 from orchestrator.capture import link
 from orchestrator.environment import process, waiting
+from orchestrator.records import store
 from orchestrator.records.folder import RunFolder
+from orchestrator.records.telemetry import NodeReadings
 
 _LOG = logging.getLogger(__name__)
 _GPUS, _OFF = "CUDA_VISIBLE_DEVICES", "GPUPROF_NO_TELEMETRY"
 _SHORTEST_RUN_S = 1
 """A program that is over by then starts no sampler. Some scripts make thousands of launches."""
-_MEETING_S = 5
+_MEETING_S, _WRITING_S = 5, 0.3
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,16 @@ class SamplerLine:
     def flush(self) -> None:
         """Have the readings written now, since the results may be made before the program ends."""
         self._is_last_request.put(False)
+
+    def has_idle_gpus(self, least_work_s: float) -> bool:
+        """Whether the job has opened GPUs on this node, and none has worked for so long yet. False without readings."""
+        if not (path := self._folder.node_readings(self._plan.host)).exists():
+            return False
+        self.flush()
+        time.sleep(_WRITING_S)
+        node = store.read_if_whole(path, NodeReadings)
+        opened = [gpu.series.get("busy_percent") for gpu in node.gpus if gpu.has_own_process] if node else []
+        return bool(opened) and all(busy and busy.count_above_zero() < least_work_s for busy in opened)
 
     def close(self) -> None:
         self._is_last_request.put(True)

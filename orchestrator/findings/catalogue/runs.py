@@ -139,8 +139,9 @@ ENTRIES: tuple[Entry, ...] = (
         code="window-lost",
         severity="warning",
         blame="unknown",
-        cause="nsys did not record or save one of the later windows of a long run, or lost kernels in it. Once it has "
-        "lost a thread's kernels, it mostly does so in every later window too.",
+        cause="nsys did not record or save one of the later windows of a long run, or the window lacks kernels. nsys "
+        "can lose a thread's kernels for good on a node that forbids ptrace, and a window that is shorter than the "
+        "GPU's queue of launches ends before they run.",
         caught="Each rank checks that a window has left a report, with the kernels of nine in ten of its launches. "
         "The results rest on the other windows.",
         fix="Have nsys record only once: choose the part of the run with a delay and a duration, or raise the budget.",
@@ -149,9 +150,9 @@ ENTRIES: tuple[Entry, ...] = (
         code="recorded-once",
         severity="info",
         blame="unknown",
-        cause="The program launches so fast that recording it a second time would slow it for the rest of its run, "
-        "by about a microsecond a launch. So its later windows wait until you take a snapshot.",
-        caught="Each rank counts the launches in the first window that has CUDA calls.",
+        cause="The GPU waits for the program's launches, and a second recording would make each of them slower for the "
+        "rest of the run. So its later windows wait until you take a snapshot.",
+        caught="Each rank weighs its launches against the GPU's idle time, in the first window that has CUDA calls.",
         fix='To see a later part at that cost, use "gpuprof snapshot" while the job runs. A larger budget records more '
         "of the start.",
     ),

@@ -168,6 +168,14 @@ def test_a_window_may_lack_kernels_only_at_its_edges(has_kernel, exit_code):
     assert summary_of({0: (launches(1000, bool), 1), 90: (window, 1)}).exit_code == exit_code
 
 
+@pytest.mark.parametrize(("dropped", "codes"), [(3, []), (0, ["trace-incomplete"])])
+def test_a_kernel_that_another_stream_had_overtaken_at_the_end_of_a_window_is_no_loss(dropped, codes):
+    window = stopped(launches(1000, lambda index: index != 990))
+    window.remark(f"Number of incomplete CUPTI events dropped: {dropped}.")
+    summary = summary_of({0: (launches(1000, bool), 1), 90: (window, 1)})
+    assert [found.code for found in summary.findings if found.severity != "info"] == codes
+
+
 @pytest.mark.parametrize(("kernel_ms", "outcome"), [(10, "pass"), (20, "regression")])
 def test_the_gate_goes_by_steps_and_launches_and_not_by_how_much_was_recorded(kernel_ms, outcome):
     base = summary_of({0: loop(2)}, name="base")
@@ -231,7 +239,7 @@ def test_a_window_is_left_out_for_kernels_that_it_lost_between_its_ends(recorded
     reasons = []
 
     assert (with_window(first, window, 90, reasons.append) is not first) == is_kept
-    lost = "The window at 90 s is left out, because nsys lost over 10% of its kernels."
+    lost = "The window at 90 s is left out, because it lacks over 10% of its kernels."
     assert reasons == ([] if is_kept else [lost])
 
 
