@@ -17,23 +17,25 @@ from orchestrator.environment import waiting
 from orchestrator.errors import GpuprofError
 
 
-def snapshots(name: str, program: list[str], set_up_s: float, seconds: float) -> list[bool]:
-    """For each, whether it has its kernels."""
+def snapshots(name: str, program: list[str], set_up_s: float, seconds: float) -> list[str]:
+    """For each, why it lacks kernels, or nothing."""
     line = [sys.executable, "-m", "orchestrator", "profile", f"--out={name}", *program]
-    found: list[bool] = []
+    faults: list[str] = []
     with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
         try:
             waiting.until(Path(name, "ranks", "rank0.json").exists, 60, 0.1)
             time.sleep(set_up_s)
             run, deadline = api.load(name), waiting.Deadline(seconds)
             while not deadline.has_passed:
-                [rank] = run.snapshot(1).summary.ranks
-                found.append(rank.state == "profiled" and rank.kernel_count > 0)
-            return found
-        except GpuprofError:  # nsys has stopped answering.
-            return [*found, False]
+                summary = run.snapshot(1).summary
+                is_whole = all(rank.state == "profiled" and rank.kernel_count for rank in summary.ranks)
+                errors = " ".join(found.evidence for found in summary.findings if found.severity == "error")
+                faults.append("" if is_whole else errors or "It has no kernels.")
+        except GpuprofError as error:  # nsys has stopped answering.
+            faults.append(str(error))
         finally:
             job.terminate()
+    return faults
 
 
 def main() -> None:
@@ -48,8 +50,14 @@ def main() -> None:
         runs = list(
             pool.map(lambda name: snapshots(name, arguments.program, arguments.set_up, arguments.seconds), names)
         )
-    print(f"{sum(run.count(False) for run in runs)} of {sum(map(len, runs))} snapshots lack kernels, ", end="")
-    print(f"in {sum(not all(run) for run in runs)} of {len(runs)} programs.")
+    lacking = [
+        (name, place, why) for name, run in zip(names, runs, strict=True) for place, why in enumerate(run) if why
+    ]
+    for name, place, why in lacking:
+        print(f"{name}, snapshot {place + 1}: {why}")
+    print(
+        f"{len(lacking)} of {sum(map(len, runs))} snapshots lack kernels, in {sum(map(any, runs))} of {len(runs)} runs."
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections import namedtuple
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -21,7 +21,7 @@ from orchestrator.environment import waiting
 from tests.support import require
 from tests.support.command import eventually
 
-Counts = namedtuple("Counts", "launcher profiler proxy signals launching is_recording is_mapped")
+Counts = namedtuple("Counts", "launcher profiler proxy signals launching needs_lock is_recording is_mapped")
 LAYOUT = struct.Struct(f"{len(Counts._fields)}q")
 
 
@@ -50,7 +50,8 @@ def start(threads, monkeypatch):
 
     yield started
     for child in children:
-        os.kill(child.pid, signal.SIGKILL)  # Popen would take a stop by this process for an exit.
+        with suppress(ProcessLookupError):
+            os.kill(child.pid, signal.SIGKILL)  # Popen would take a stop by this process for an exit.
         child.wait()
 
 
@@ -58,9 +59,13 @@ def counts():
     return Counts(*LAYOUT.unpack(Path("counts").read_bytes()))
 
 
-def switch(is_recording):
+def set_count(name, value):
     with Path("counts").open("r+b") as file:
-        os.pwrite(file.fileno(), bytes([is_recording]), 8 * Counts._fields.index("is_recording"))
+        os.pwrite(file.fileno(), bytes([value]), 8 * Counts._fields.index(name))
+
+
+def switch(is_recording):
+    set_count("is_recording", is_recording)
     eventually(lambda: counts().is_mapped == is_recording)
 
 
@@ -104,6 +109,12 @@ def test_for_a_start_a_thread_is_held_even_in_a_launch_that_waits_for_long(start
         eventually(lambda: proc.state(pid) == "t")
         assert (told.still, counts().launching) == ([pid], 1)
     eventually(lambda: proc.state(pid) == "R")
+
+
+def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start):
+    with held(Standstill(start(kernel_ns=200_000)), is_for_stop=False):
+        set_count("needs_lock", True)
+        eventually(lambda: not counts().needs_lock)
 
 
 def test_a_process_is_held_for_every_start_and_only_for_its_first_stop(start):

@@ -13,9 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LAUNCHER, PROFILER, PROXY, SIGNALS, LAUNCHING, IS_RECORDING, IS_MAPPED, COUNTS };
+enum { LAUNCHER, PROFILER, PROXY, SIGNALS, LAUNCHING, NEEDS_LOCK, IS_RECORDING, IS_MAPPED, COUNTS };
 
 #ifdef DRIVER
+pthread_mutex_t context = PTHREAD_MUTEX_INITIALIZER;
+
 static long now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -25,15 +27,18 @@ static long now_ns(void) {
 /* It takes 3 µs, and waits for room in a queue that starts full. A collective also waits for the proxy's thread. */
 void launch(volatile long *counts, long kernel_ns, int needs_proxy) {
     static long room_at_ns;
+    pthread_mutex_lock(&context);
     counts[LAUNCHING] = 1;
     for (long end_ns = now_ns() + 3000; now_ns() < end_ns || now_ns() < room_at_ns; sched_yield())
         for (volatile int turn = 0; turn < 100; turn++) continue;
     for (long seen = counts[PROXY]; needs_proxy && counts[PROXY] == seen;) continue;
     room_at_ns = (room_at_ns ? room_at_ns : now_ns()) + kernel_ns;
     counts[LAUNCHING] = 0;
+    pthread_mutex_unlock(&context);
 }
 #else
 void launch(volatile long *counts, long kernel_ns, int needs_proxy);
+extern pthread_mutex_t context;
 
 static volatile long *counts;
 
@@ -44,6 +49,7 @@ static void count_signal(int _) { counts[SIGNALS]++; }
 
 static void *profile(void *_) {
     for (void *events;; usleep(2000), counts[PROFILER]++) {
+        if (counts[NEEDS_LOCK]) pthread_mutex_lock(&context), pthread_mutex_unlock(&context), counts[NEEDS_LOCK] = 0;
         if (counts[IS_RECORDING] && !counts[IS_MAPPED]) events = mapped("injection_storage.dat"), counts[IS_MAPPED] = 1;
         if (!counts[IS_RECORDING] && counts[IS_MAPPED]) munmap(events, 1), counts[IS_MAPPED] = 0;
     }

@@ -68,10 +68,10 @@ def test_a_program_that_is_still_launching_kernels_keeps_them_when_it_is_cancell
     assert summary["ranks"][0]["kernel_count"] >= 0.95 * had_run
 
 
-@pytest.mark.parametrize("kernel_us", [20, 2000])
+@pytest.mark.parametrize("kernels", ["20", "2000", "100 20000"], ids=["short", "long", "a full queue"])
 @pytest.mark.parametrize("way", WAYS)
-def test_no_window_of_a_busy_program_loses_its_kernels(cluster, way, kernel_us):
-    start(way, [compiled("busy"), str(kernel_us)], 1, 1)
+def test_no_window_of_a_busy_program_loses_its_kernels(cluster, way, kernels):
+    start(way, [compiled("busy"), *kernels.split()], 1, 1)
     eventually(kernels_run, timeout=120)
 
     for _ in range(3):

@@ -84,7 +84,7 @@ def _inside_window(trace: Trace) -> Trace:
     # One stream's kernels can still be under way when another's later ones have ended. nsys counts them as dropped.
     at_edges = min(max(counts.at_edges, trace.dropped), counts.lost + counts.in_flight)
     are_few = at_edges - counts.in_flight <= thresholds.MOST_LOST_KERNELS * counts.launched
-    outside = max(at_edges if are_few else 0, counts.in_flight)
+    outside = max(at_edges if are_few else min(counts.at_edges, trace.dropped), counts.in_flight)
     inside = LaunchCounts(
         launched=counts.launched - outside, lost=counts.lost + counts.in_flight - outside, in_flight=0
     )

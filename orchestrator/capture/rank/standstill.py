@@ -9,6 +9,7 @@ import random
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from enum import Enum, auto
@@ -25,7 +26,8 @@ _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 _QUIET_LOOKS = 25
 _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
-_CHECK_S, _SETTLED_CHECKS = 0.025, 3
+_CHECK_S, _CHECKS = 0.025, 3
+"""What nsys is doing counts only if so many checks in a row agree."""
 _DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
 _CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
 _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
@@ -37,6 +39,12 @@ class _Place(Enum):
     CALLED_BY_DRIVER = auto()
     """A thread there may be inside a launch, and may have a lock that nsys needs."""
     PROGRAM = auto()
+
+
+class _Nsys(Enum):
+    PENDING = auto()
+    BLOCKED = auto()
+    SWITCHED = auto()
 
 
 class Standstill:
@@ -83,18 +91,24 @@ class _Hold:
         """It needs a thread of its own, whose end lets the process go, even if it is killed."""
         with suppress(OSError):  # Linux would add 50 µs to each step.
             Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
-        deadline, settled_checks = waiting.Deadline(_LONGEST_S), 0
-        while settled_checks < _SETTLED_CHECKS and not deadline.has_passed:
+        deadline, checks = waiting.Deadline(_LONGEST_S), deque[_Nsys](maxlen=_CHECKS)
+        while checks.count(_Nsys.SWITCHED) < _CHECKS and not deadline.has_passed:
             threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
             while not next_check.has_passed:
                 self._look(threads)
                 time.sleep(_LOOK_S)
-            settled_checks = settled_checks + 1 if self._has_switched() else 0
+            checks.append(self._check_nsys())
+            if checks.count(_Nsys.BLOCKED) == _CHECKS:  # A thread that stands in the driver may have the lock.
+                self._safe.discard(_Place.DRIVER)
         self._quiet_looks = _QUIET_LOOKS
 
-    def _has_switched(self) -> bool:
-        states = [proc.state(thread) for thread in _switching_threads(self.pid)]
-        return not states or (not {"R", "D"} & {*states} and _has_mapped(self.pid, _EVENTS_FILE) != self._is_for_stop)
+    def _check_nsys(self) -> _Nsys:
+        if not (threads := _switching_threads(self.pid)):
+            return _Nsys.SWITCHED
+        if all("futex" in (proc.kernel_wait(thread) or "") for thread in threads):
+            return _Nsys.BLOCKED
+        is_busy = any(proc.state(thread) in ("R", "D") for thread in threads)
+        return _Nsys.PENDING if is_busy or _has_mapped(self.pid, _EVENTS_FILE) == self._is_for_stop else _Nsys.SWITCHED
 
     def _look(self, threads: set[int]) -> None:
         self._note_stops()

@@ -168,9 +168,18 @@ def test_a_window_may_lack_kernels_only_at_its_edges(has_kernel, exit_code):
     assert summary_of({0: (launches(1000, bool), 1), 90: (window, 1)}).exit_code == exit_code
 
 
-@pytest.mark.parametrize(("dropped", "codes"), [(3, []), (0, ["trace-incomplete"])])
-def test_a_kernel_that_another_stream_had_overtaken_at_the_end_of_a_window_is_no_loss(dropped, codes):
-    window = stopped(launches(1000, lambda index: index != 990))
+@pytest.mark.parametrize(
+    ("has_kernel", "dropped", "codes"),
+    [
+        (lambda index: index != 990, 3, []),
+        (lambda index: index != 990, 0, ["trace-incomplete"]),
+        (lambda index: index < 700, 300, []),
+        (lambda index: index < 700, 30, ["trace-incomplete"]),
+    ],
+    ids=["overtaken by another stream", "one lost", "a long queue", "more than nsys admits"],
+)
+def test_kernels_that_nsys_says_were_under_way_at_the_end_of_a_window_are_no_loss(has_kernel, dropped, codes):
+    window = stopped(launches(1000, has_kernel))
     window.remark(f"Number of incomplete CUPTI events dropped: {dropped}.")
     summary = summary_of({0: (launches(1000, bool), 1), 90: (window, 1)})
     assert [found.code for found in summary.findings if found.severity != "info"] == codes
