@@ -158,6 +158,20 @@ def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behi
     assert held[:3] == ["1"] * 3
 
 
+def test_a_program_that_is_held_for_a_slow_nsys_is_not_called_stopped(tmp_path, monkeypatch, nsys):
+    slow = faults.script(
+        tmp_path / "nsys", f'[ "$1" = stop ] && touch {tmp_path}/stopping && sleep 3; exec {nsys} "$@"'
+    )
+    monkeypatch.setenv("GPUPROF_NSYS", str(slow))
+    Path("libcupti.so").write_bytes(b"0")
+    Path("loop.py").write_text(WITH_CUPTI + LOOP.replace("time.sleep(0.005)", "sum(range(100_000))"))
+    started(*argv("profile", "--out", "run", "--budget", "3s"), *PROGRAM)
+    eventually(Path("stopping").exists)
+
+    assert [group.state for group in api.load("run").stacks().groups] == ["running"]
+    final_summary()
+
+
 def test_the_first_window_goes_on_until_an_open_gpu_has_got_going(tmp_path, monkeypatch):
     (driver := tmp_path / "driver").mkdir()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(faults.fake_driver(driver)))

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,9 @@ class Watch:
         """When each rank or worker was last seen."""
         self._seen: list[Whereabouts] = []
         self._is_noted = self._has_ended = False
+        self.is_undisturbed = threading.Event()
+        """Clear while the supervisor holds the program's threads, which would then seem to be stopped."""
+        self.is_undisturbed.set()
 
     def start(self, started: link.Started) -> None:
         if not (self._plan.counters or self._plan.is_inside_rank):
@@ -60,6 +64,7 @@ class Watch:
             serial = None
             with suppress(queue.Empty):
                 serial = self._questions.get(timeout=None if self._is_noted else pause_s)
+            self.is_undisturbed.wait(link.LONGEST_HOLD_S)
             if self._has_ended:
                 return
             try:

@@ -123,6 +123,8 @@ class Keeper:
                 self._on_signal(message.number)
             case link.Held():
                 self._is_held.set()
+            case link.Released():
+                self._watch.is_undisturbed.set()
             case link.Ended():
                 self._on_end(message)
             case None:
@@ -173,6 +175,7 @@ class Keeper:
     def _hold(self, hold: link.Hold) -> None:
         """The supervisor lets the program go by itself."""
         self._is_held.clear()
+        self._watch.is_undisturbed.clear()
         self._supervisor.send(hold)
         self._is_held.wait(link.SEARCH_S + 1)
 

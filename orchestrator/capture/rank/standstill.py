@@ -5,6 +5,7 @@ if the thread is inside a launch when tracing stops for the first time, or begin
 The supervisor holds the threads because it is an ancestor of all the program's processes, so Yama lets it.
 """
 
+import logging
 import random
 import re
 import threading
@@ -19,8 +20,7 @@ from orchestrator.capture import link
 from orchestrator.capture.hang import proc, ptrace
 from orchestrator.environment import waiting
 
-_LONGEST_S = link.SEARCH_S + 5
-"""In case nsys never switches. It needs 0.3 s for a start, and for a stop 2.1 s, most of it to end unified memory."""
+_LOG = logging.getLogger(__name__)
 _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 """A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
 _QUIET_LOOKS = 25
@@ -52,17 +52,19 @@ class Standstill:
         self._parent = parent
         self._past_first_stop: set[int] = set()
 
-    def hold(self, is_for_stop: bool, on_still: Callable[[link.Held], object]) -> None:
+    def hold(self, is_for_stop: bool, tell: Callable[[object], object]) -> None:
         """Each process runs on as soon as nsys has switched there."""
         pids = {pid for pid in proc.tree(self._parent) if _switching_threads(pid) and _has_mapped(pid, "/libcupti")}
         holds = [_Hold(pid, is_for_stop) for pid in pids - (self._past_first_stop if is_for_stop else set())]
         keeping = [waiting.in_background(hold.keep) for hold in holds]
         waiting.until(lambda: all(hold.is_still for hold in holds), link.SEARCH_S, _LOOK_S)
-        on_still(link.Held(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
+        tell(link.Held(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
         for hold, kept in zip(holds, keeping, strict=True):
-            kept.result()
-            if is_for_stop and hold.launchers:
+            if error := kept.exception():  # A traceback would go to the program's standard error.
+                _LOG.info("process %d was not held", hold.pid, exc_info=error)
+            elif is_for_stop and hold.launchers:
                 self._past_first_stop.add(hold.pid)
+        tell(link.Released())
 
 
 class _Hold:
@@ -91,7 +93,7 @@ class _Hold:
         """It needs a thread of its own, whose end lets the process go, even if it is killed."""
         with suppress(OSError):  # Linux would add 50 µs to each step.
             Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
-        deadline, checks = waiting.Deadline(_LONGEST_S), deque[_Nsys](maxlen=_CHECKS)
+        deadline, checks = waiting.Deadline(link.LONGEST_HOLD_S), deque[_Nsys](maxlen=_CHECKS)
         while checks.count(_Nsys.SWITCHED) < _CHECKS and not deadline.has_passed:
             threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
             while not next_check.has_passed:
@@ -139,7 +141,7 @@ class _Hold:
 
     def _top_of(self, stack: int) -> Iterable[int]:
         with suppress(OSError):
-            return memoryview(proc.memory(self.pid, stack, _TOP_BYTES)).cast("Q")
+            return memoryview(proc.memory(self.pid, stack & ~7, _TOP_BYTES)).cast("Q")
         return ()
 
     def _interrupt_the_busy(self, threads: Collection[int]) -> None:

@@ -88,8 +88,10 @@ def test_advice_that_speaks_for_little_of_the_run_says_so():
     waiting = {start_s: (Export().nvtx("wait", 0, S), 1) for start_s in (400, 800)}
     little, most = summary_of({0: loop(1)} | waiting), summary_of({0: loop(1), 400: loop(2)}, name="most")
 
-    assert sentence(little.recording).endswith("only 20% of the run. No steps repeat in 2 other windows.")
-    assert sentence(most.recording).endswith("The advice comes from 400-402 s.")
+    assert sentence(little).endswith("only 20% of the run. No steps repeat in 2 other windows.")
+    assert sentence(most).endswith("The advice comes from 400-402 s.")
+    most.findings.append(finding("hang", "No rank made progress."))
+    assert "advice" not in sentence(most)
 
 
 def test_the_activity_is_that_of_the_window_that_stands_for_most_of_the_run():

@@ -154,7 +154,7 @@ def _extent(summary: Summary) -> Iterator[str]:
     where = f" on {counted(len(summary.nodes), 'node')}" if summary.nodes else ""
     detail = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
     yield f"{counted(len(summary.ranks), noun)}{where}{f': {detail}' if set(states) - {'profiled'} else ''}."
-    if recorded := recording.sentence(summary.recording):
+    if recorded := recording.sentence(summary):
         yield recorded
     if summary.kernels:
         launches = sum(kernel.count for kernel in summary.kernels)

@@ -3,7 +3,7 @@
 from orchestrator.output.document import Chapter
 from orchestrator.output.document.tables import Column, DataTable
 from orchestrator.output.views import cells
-from orchestrator.records.recording import Coverage, RecordedWindow
+from orchestrator.records.recording import RecordedWindow
 from orchestrator.records.summary import Summary
 from orchestrator.records.units import duration
 from orchestrator.text import counted
@@ -11,16 +11,16 @@ from orchestrator.text import counted
 _NEARLY_ALL = 0.9
 
 
-def sentence(coverage: Coverage | None) -> str | None:
+def sentence(summary: Summary) -> str | None:
     """None for a run that was recorded whole."""
-    if not coverage or coverage.whole:
+    if not (coverage := summary.recording) or coverage.whole:
         return None
     text = (
         f"Recorded {duration(coverage.recorded_ns)} of {duration(coverage.run_ns)}, in "
         f"{counted(len(coverage.windows), 'window')}. Counts and totals are of that time alone."
     )
     telling = [window for window in coverage.windows if window.stands_for]
-    if not telling or len(coverage.windows) == 1:
+    if not telling or len(coverage.windows) == 1 or any(found.code == "hang" for found in summary.findings):
         return text
     text += f" The advice comes from {' and '.join(map(span, telling))}"
     if (share := sum(window.stands_for for window in telling)) >= _NEARLY_ALL:
@@ -46,4 +46,4 @@ def windows_table(summary: Summary) -> DataTable[RecordedWindow]:
 
 def windows_chapter(summary: Summary) -> Chapter:
     note = "The parts of the run that were recorded. Of those that show the same work, the longest stands for all."
-    return Chapter("Windows", [windows_table(summary)] if sentence(summary.recording) else [], note)
+    return Chapter("Windows", [windows_table(summary)] if sentence(summary) else [], note)

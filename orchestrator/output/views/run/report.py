@@ -58,7 +58,7 @@ def report(summary: Summary, folder: Path | None = None) -> Document:
     if summary.imbalance:
         about_kernels += " Imbalance is the slowest rank's time over the median rank's."
     # What went wrong comes before advice, which then rests on part of the run.
-    went_wrong, recorded = tone == "bad", recording.sentence(summary.recording)
+    went_wrong, recorded = tone == "bad", recording.sentence(summary)
     return Document(
         kind="profile",
         title=_title(summary),
