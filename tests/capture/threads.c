@@ -80,7 +80,7 @@ int main(int argc, char **argv) {
     usleep(100000);
     for (;; counts[LAUNCHER]++) {
         launch(counts, kernel_ns, needs_proxy);
-        for (volatile int turn = 0; turn < 200; turn++) continue;
+        for (volatile int turn = 0; turn < 3000; turn++) continue;
     }
 }
 #endif
