@@ -50,14 +50,12 @@ def main() -> None:
         runs = list(
             pool.map(lambda name: snapshots(name, arguments.program, arguments.set_up, arguments.seconds), names)
         )
-    lacking = [
-        (name, place, why) for name, run in zip(names, runs, strict=True) for place, why in enumerate(run) if why
-    ]
-    for name, place, why in lacking:
-        print(f"{name}, snapshot {place + 1}: {why}")
-    print(
-        f"{len(lacking)} of {sum(map(len, runs))} snapshots lack kernels, in {sum(map(any, runs))} of {len(runs)} runs."
-    )
+    for name, run in zip(names, runs, strict=True):
+        for number, why in enumerate(run, 1):
+            if why:
+                print(f"{name}, snapshot {number}: {why}")
+    lacking, taken = sum(bool(why) for run in runs for why in run), sum(map(len, runs))
+    print(f"{lacking} of {taken} snapshots lack kernels, in {sum(map(any, runs))} of {len(runs)} runs.")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ FLUSH_S = 5
 """How long a signal that ends the program is held back, at most, while the profiler collects the last events."""
 SEARCH_S = 1
 """How long nsys has to wait for threads to come out of CUDA. One may be waiting there for a rank that is held."""
-LONGEST_HOLD_S = SEARCH_S + 5
+LONGEST_STANDSTILL_S = SEARCH_S + 5
 """In case nsys never switches. It needs 0.3 s for a start, and for a stop 2.1 s, most of it to end unified memory."""
 
 

@@ -7,7 +7,8 @@ import pytest
 from orchestrator.analysis.digest.joining import as_window
 from orchestrator.analysis.reports.digesting import digest_export, with_window
 from orchestrator.capture.keeper import lasting_cost
-from orchestrator.capture.keeper.lasting_cost import lasting_slowdown
+from orchestrator.capture.keeper.lasting_cost import lasting_slowdown, marks_for
+from orchestrator.capture.schedule import Mark
 from tests.support.exports import Export
 
 US, S = 1000, 10**9
@@ -36,6 +37,13 @@ def launching(every_us, kernel_us=1, for_s=3, after_s=0, name="k", kernels=2):
 )
 def test_the_cost_goes_by_the_launches_of_the_loops_and_is_no_more_than_their_idle_time(program, slowdown):
     assert lasting_slowdown(launching(**program)) == pytest.approx(slowdown, rel=0.05)
+
+
+@pytest.mark.parametrize(("every_us", "is_last"), [(180, True), (220, False)])
+def test_pytorch_is_recorded_once_from_5000_launches_a_second_unless_it_has_had_a_snapshot(every_us, is_last):
+    digest = launching(every_us, name=OF_PYTORCH)
+    assert marks_for(digest, may_be_last=True) == [Mark.ONCE] * is_last + [Mark.STEADY]
+    assert marks_for(digest, may_be_last=False) == [Mark.STEADY]
 
 
 def test_launches_without_steps_count_only_if_they_are_too_many_for_a_set_up(monkeypatch):

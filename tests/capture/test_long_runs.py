@@ -43,6 +43,11 @@ def _loop():
     Path("end").touch()
 
 
+def make_the_loop_busy_with_cupti():
+    Path("libcupti.so").write_bytes(b"0")
+    Path("loop.py").write_text(WITH_CUPTI + LOOP.replace("time.sleep(0.005)", "sum(range(100_000))"))
+
+
 def started(*line, ranks=1):
     process = subprocess.Popen(line, stderr=subprocess.PIPE, text=True)
     until_ready(ranks)
@@ -146,8 +151,7 @@ def test_a_window_that_lost_its_kernels_is_withdrawn_and_told_of_while_the_job_r
 
 
 def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behind_a_wrapper():
-    Path("libcupti.so").write_bytes(b"0")
-    Path("loop.py").write_text(WITH_CUPTI + LOOP.replace("time.sleep(0.005)", "sum(range(100_000))"))
+    make_the_loop_busy_with_cupti()
     process = started(*argv("profile", "--out", "run"), "sh", "-c", f"{shlex.join(PROGRAM)}; exit $?")
 
     assert api.load("run").snapshot(1).summary.ranks[0].state == "profiled"
@@ -163,8 +167,7 @@ def test_a_program_that_is_held_for_a_slow_nsys_is_not_called_stopped(tmp_path, 
         tmp_path / "nsys", f'[ "$1" = stop ] && touch {tmp_path}/stopping && sleep 3; exec {nsys} "$@"'
     )
     monkeypatch.setenv("GPUPROF_NSYS", str(slow))
-    Path("libcupti.so").write_bytes(b"0")
-    Path("loop.py").write_text(WITH_CUPTI + LOOP.replace("time.sleep(0.005)", "sum(range(100_000))"))
+    make_the_loop_busy_with_cupti()
     started(*argv("profile", "--out", "run", "--budget", "3s"), *PROGRAM)
     eventually(Path("stopping").exists)
 

@@ -37,7 +37,7 @@ def threads(tmp_path_factory):
 @pytest.fixture
 def start(threads, monkeypatch):
     """No time limit passes in these tests, unless they shorten it again."""
-    monkeypatch.setattr(link, "LONGEST_HOLD_S", 600)
+    monkeypatch.setattr(link, "LONGEST_STANDSTILL_S", 600)
     monkeypatch.setattr(link, "SEARCH_S", 600)
     Path("counts").write_bytes(bytes(LAYOUT.size))
     children = []
@@ -152,7 +152,7 @@ def test_threads_that_sleep_are_not_woken_and_no_signal_is_lost(start, is_for_st
 
 
 def test_the_program_runs_on_if_nsys_never_switches(start, monkeypatch):
-    monkeypatch.setattr(link, "LONGEST_HOLD_S", 0.1)
+    monkeypatch.setattr(link, "LONGEST_STANDSTILL_S", 0.1)
     Standstill(start()).hold(False, bool)
     eventually(is_moving)
 
@@ -173,7 +173,7 @@ def test_the_program_runs_on_if_its_holder_is_killed(threads):
 import os, subprocess
 from orchestrator.capture.hang import proc
 from orchestrator.capture.rank import standstill
-standstill.link.LONGEST_HOLD_S = 0.2
+standstill.link.LONGEST_STANDSTILL_S = 0.2
 program = subprocess.Popen([{str(threads)!r}, "libcupti.so", "0", "0"])
 open("pid", "w").write(str(program.pid))
 while True:

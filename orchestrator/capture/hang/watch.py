@@ -64,7 +64,7 @@ class Watch:
             serial = None
             with suppress(queue.Empty):
                 serial = self._questions.get(timeout=None if self._is_noted else pause_s)
-            self.is_undisturbed.wait(link.LONGEST_HOLD_S)
+            self.is_undisturbed.wait(link.LONGEST_STANDSTILL_S)
             if self._has_ended:
                 return
             try:

@@ -5,6 +5,7 @@ From then on CUPTI stays in the path of every call into CUDA, even between windo
 """
 
 from orchestrator.advice.frameworks.pytorch import PYTORCH
+from orchestrator.capture.schedule import Mark
 from orchestrator.records.digest import Digest, DigestPart
 
 MOST_SLOWDOWN = 0.04
@@ -13,6 +14,13 @@ _PYTORCH_LAUNCH_NS, _OTHER_LAUNCH_NS = 8000, 2500
 _SHORTEST_LOOP_NS = 2_000_000_000
 """A shorter loop may be one burst."""
 _MOST_SET_UP_LAUNCHES = 200_000
+
+
+def marks_for(digest: Digest, may_be_last: bool) -> list[Mark]:
+    """What a rank's windows so far mean for the schedule."""
+    if may_be_last and lasting_slowdown(digest) > MOST_SLOWDOWN:
+        return [Mark.ONCE, Mark.STEADY]
+    return [Mark.STEADY] if any(timing.steps for timing in digest.timings()) else []
 
 
 def lasting_slowdown(digest: Digest) -> float:

@@ -169,15 +169,12 @@ class Tracing(Recorder):
         return self._marks_for(digest, may_be_last) if digest else [Mark.STEADY]
 
     def _marks_for(self, digest: Digest, may_be_last: bool) -> list[Mark]:
-        from orchestrator.capture.keeper.lasting_cost import MOST_SLOWDOWN, lasting_slowdown
+        from orchestrator.capture.keeper.lasting_cost import MOST_SLOWDOWN, marks_for
 
-        if may_be_last and lasting_slowdown(digest) > MOST_SLOWDOWN:
-            evidence = (
-                f"At its rate of launches, a second recording could slow the program by over {MOST_SLOWDOWN:.0%}."
-            )
-            self._note("recorded-once", evidence)
-            return [Mark.ONCE, Mark.STEADY]
-        return [Mark.STEADY] if any(timing.steps for timing in digest.timings()) else []
+        if Mark.ONCE in (marks := marks_for(digest, may_be_last)):
+            why = f"At its rate of launches, a second recording could slow the program by over {MOST_SLOWDOWN:.0%}."
+            self._note("recorded-once", why)
+        return marks
 
     def _switch_to(self, slot: Slot | None) -> None:
         self._slot = slot

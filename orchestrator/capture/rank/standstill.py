@@ -93,7 +93,7 @@ class _Hold:
         """It needs a thread of its own, whose end lets the process go, even if it is killed."""
         with suppress(OSError):  # Linux would add 50 µs to each step.
             Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
-        deadline, checks = waiting.Deadline(link.LONGEST_HOLD_S), deque[_Nsys](maxlen=_CHECKS)
+        deadline, checks = waiting.Deadline(link.LONGEST_STANDSTILL_S), deque[_Nsys](maxlen=_CHECKS)
         while checks.count(_Nsys.SWITCHED) < _CHECKS and not deadline.has_passed:
             threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
             while not next_check.has_passed:

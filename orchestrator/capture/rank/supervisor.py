@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -25,11 +26,13 @@ from orchestrator.capture.link import Link
 from orchestrator.capture.plan import RankPlan, plan_path, view_of_node
 from orchestrator.capture.rank import output, relay
 from orchestrator.capture.rank.program import Inheritance, Program
-from orchestrator.capture.rank.standstill import Standstill
 from orchestrator.environment import process, signals
 from orchestrator.environment.places import launcher_rank
 from orchestrator.errors import GpuprofError
 from orchestrator.records import store
+
+if TYPE_CHECKING:
+    from orchestrator.capture.rank.standstill import Standstill
 
 _LOG = logging.getLogger(__name__)
 _KEEPERS = 3
@@ -70,6 +73,7 @@ class Supervisor:
         self._keepers_left = _KEEPERS if plan.folder else 0
         self._is_kept_apart = False
         self._go: link.Go | None = None
+        self._standstill: Standstill | None = None
         self._told: list[object] = []
         self._is_flushed, self._is_signalled = threading.Event(), threading.Event()
         self._terminated_at = -math.inf
@@ -86,7 +90,7 @@ class Supervisor:
                 if started := program.start(self._go, self._profiler_log(self._go)):
                     self.has_started = True
                     self._tell(started)
-                    return self._watch(program, Standstill(started.parent))
+                    return self._watch(program, started.parent)
                 if not self._go.session:
                     raise OSError(f"{(self._plan.container or [sys.executable])[0]} does not start")
                 self._go, answer = None, self._ask(link.NotLaunched())
@@ -138,7 +142,7 @@ class Supervisor:
         if keeper := self._keeper:
             keeper.send(message)
 
-    def _watch(self, program: Program, standstill: Standstill) -> Supervised:
+    def _watch(self, program: Program, parent: int) -> Supervised:
         _in_background(lambda: self._events.put(_Exited(program.wait())))
         _in_background(lambda: relay.listen(lambda heard: self._pass_on(program, heard), self._note_signal))
         _in_background(self._hear_keeper)
@@ -157,12 +161,15 @@ class Supervisor:
                 case link.End():
                     self._end(program, event.grace_s)
                 case link.Hold():
-                    self._hold(standstill, event.is_for_stop)
+                    self._hold(parent, event.is_for_stop)
                 case _KeeperGone() if not done:
                     self._replace_keeper()
         return self._result(done, returncode)
 
-    def _hold(self, standstill: Standstill, is_for_stop: bool) -> None:
+    def _hold(self, parent: int, is_for_stop: bool) -> None:
+        from orchestrator.capture.rank.standstill import Standstill
+
+        standstill = self._standstill = self._standstill or Standstill(parent)
         if keeper := self._keeper:
             _in_background(lambda: standstill.hold(is_for_stop, keeper.send))
 
