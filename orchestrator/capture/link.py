@@ -79,14 +79,14 @@ class Flushed:
 
 
 @dataclass(frozen=True)
-class Hold:
+class Pause:
     """From the keeper: keep the program's threads still, because nsys is about to close or open a window."""
 
     is_for_stop: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Held:
+class Paused:
     """nsys may switch now. The fields are for the log."""
 
     processes: int
@@ -94,7 +94,7 @@ class Held:
     """Those in which no thread is left inside CUDA, as far as the node lets the supervisor look."""
 
 
-class Released:
+class PauseOver:
     """The threads that were held run again."""
 
 

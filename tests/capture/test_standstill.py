@@ -98,7 +98,7 @@ def test_for_a_stop_a_thread_is_held_outside_its_launches_until_nsys_has_stopped
     for _ in range(2):
         with held(Standstill(pid), is_for_stop=True) as told:
             eventually(lambda: not is_moving() and not counts().launching)
-            assert told == link.Held(processes=1, still=[pid])
+            assert told == link.Paused(processes=1, still=[pid])
         eventually(is_moving)
 
 

@@ -68,13 +68,13 @@ class Keeper:
             self._recorder = Counting(folder, join, self._record)
         elif plan.recording:
             is_taken_over = self._coordinator.is_taken_over
-            self._recorder = Tracing(folder, join, self._record, is_apart, is_taken_over, self._hold, self._sampler)
+            self._recorder = Tracing(folder, join, self._record, is_apart, is_taken_over, self._pause, self._sampler)
         self._watch = Watch(folder, plan)
         self._started: link.Started | None = None
         self._ended: link.Ended | None = None
         self._saving: Future[None] | None = None
         self._changing = threading.RLock()
-        self._is_held = threading.Event()
+        self._is_paused = threading.Event()
         self._obeyed: set[str] = set()
         self._flushed_by = self._hurry_at = waiting.Deadline(math.inf)
         self._conclusion: link.Done | None = None
@@ -121,9 +121,9 @@ class Keeper:
                 self._on_start(message)
             case link.Signalled():
                 self._on_signal(message.number)
-            case link.Held():
-                self._is_held.set()
-            case link.Released():
+            case link.Paused():
+                self._is_paused.set()
+            case link.PauseOver():
                 self._watch.is_undisturbed.set()
             case link.Ended():
                 self._on_end(message)
@@ -172,12 +172,12 @@ class Keeper:
         self._coordinator.on_end(record)
         self._coordinator.reach(Step.ENDED, ended.exit_code if record.exit_code is None else record.exit_code)
 
-    def _hold(self, hold: link.Hold) -> None:
+    def _pause(self, pause: link.Pause) -> None:
         """The supervisor lets the program go by itself."""
-        self._is_held.clear()
+        self._is_paused.clear()
         self._watch.is_undisturbed.clear()
-        self._supervisor.send(hold)
-        self._is_held.wait(link.SEARCH_S + 1)
+        self._supervisor.send(pause)
+        self._is_paused.wait(link.SEARCH_S + 1)
 
     def _expect_sigkill(self) -> None:
         if self._hurry_at.left_s == math.inf:

@@ -44,7 +44,7 @@ class Tracing(Recorder):
         record: RankRecord,
         is_apart: bool,
         is_taken_over: Callable[[], bool],
-        hold: Callable[[link.Hold], None],
+        pause: Callable[[link.Pause], None],
         sampler: SamplerLine,
     ) -> None:
         """`is_taken_over` says that the program has started an nsys of its own, whose report is then the rank's."""
@@ -61,7 +61,7 @@ class Tracing(Recorder):
         self._session: Session | None = None
         self._started: link.Started | None = None
         self._failures, self._has_resumed = 0, join.resumed is not None
-        self._is_taken_over, self._hold = is_taken_over, hold
+        self._is_taken_over, self._pause = is_taken_over, pause
         self.has_idle_gpus = sampler.has_idle_gpus
         self._turn: socket.socket | None = None
         self._guard = DiskGuard(self._tmp)
@@ -142,7 +142,7 @@ class Tracing(Recorder):
         with self._switching:
             if self._is_over.is_set():
                 return
-            self._hold(link.Hold(is_for_stop=False))
+            self._pause(link.Pause(is_for_stop=False))
             if self._nsys.run(restart):
                 self._delivery.is_delivered = False
                 self._switch_to(slot)
@@ -157,7 +157,7 @@ class Tracing(Recorder):
             if self._is_over.is_set() or not (slot := self._slot):
                 return []
             self._record.is_in_windows = True
-            self._hold(link.Hold(is_for_stop=True))
+            self._pause(link.Pause(is_for_stop=True))
             self._collect(self._session, has_ended=False)
             self.saved_bytes = self._session.saved_bytes()
             self.keep()

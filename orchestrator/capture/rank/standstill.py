@@ -58,13 +58,13 @@ class Standstill:
         holds = [_Hold(pid, is_for_stop) for pid in pids - (self._past_first_stop if is_for_stop else set())]
         keeping = [waiting.in_background(hold.keep) for hold in holds]
         waiting.until(lambda: all(hold.is_still for hold in holds), link.SEARCH_S, _LOOK_S)
-        tell(link.Held(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
+        tell(link.Paused(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
         for hold, kept in zip(holds, keeping, strict=True):
             if error := kept.exception():  # A traceback would go to the program's standard error.
                 _LOG.info("process %d was not held", hold.pid, exc_info=error)
             elif is_for_stop and hold.launchers:
                 self._past_first_stop.add(hold.pid)
-        tell(link.Released())
+        tell(link.PauseOver())
 
 
 class _Hold:

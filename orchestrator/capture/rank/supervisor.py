@@ -160,13 +160,13 @@ class Supervisor:
                     program.send(event.number, to_group=False)
                 case link.End():
                     self._end(program, event.grace_s)
-                case link.Hold():
-                    self._hold(parent, event.is_for_stop)
+                case link.Pause():
+                    self._pause(parent, event.is_for_stop)
                 case _KeeperGone() if not done:
                     self._replace_keeper()
         return self._result(done, returncode)
 
-    def _hold(self, parent: int, is_for_stop: bool) -> None:
+    def _pause(self, parent: int, is_for_stop: bool) -> None:
         from orchestrator.capture.rank.standstill import Standstill
 
         standstill = self._standstill = self._standstill or Standstill(parent)
