@@ -1,5 +1,6 @@
 """The timings of a job's ranks in one phase, side by side."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from orchestrator.records.timing import Name, RankOutside, RankTiming
 from orchestrator.traces.columns import Numbering, sums
 from orchestrator.traces.tables import Bools, Floats, Ints
 
+MPI_CALL = re.compile(r"P?MPI_")
 _FIGURES = ("total_ns", "repeating_ns", "spread_ns", "growth_ns", "count", "size_bytes", "fixed_ns")
 
 
@@ -85,6 +87,12 @@ class JobTimings:
         """Reports without ranks, or that claim the same one, may be repeats."""
         numbers = {rank.number for rank in self.ranks}
         return None not in numbers and len(numbers) == len(self.ranks)
+
+    @cached_property
+    def uses_mpi(self) -> bool:
+        """Where MPI is not traced, the samples still show its calls."""
+        sampled = (stack.call or "" for stacks in self.stacks for stack in stacks)
+        return bool(self.ranks[0].timing.mpi_ns) or any(map(MPI_CALL.match, sampled))
 
     @property
     def lacks_ranks(self) -> bool:

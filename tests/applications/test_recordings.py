@@ -30,17 +30,21 @@ def counts(summary):
     return [phase.count + phase.warm_up for phase in summary.phases]
 
 
+def mpi_tables(database):
+    return [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'MPI%EVENTS'")]
+
+
 def add_stalls(export, seed):
     """Let the rank lose its core for about 4 ms, in a third of its MPI calls and in one of 50 gaps between them."""
     random = np.random.default_rng(seed)
     with closing(sqlite3.connect(export)) as database, database:
-        names = database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'MPI%EVENTS'").fetchall()
-        calls = np.vstack([database.execute(f"SELECT start, end FROM {name}").fetchall() for (name,) in names])
+        names = mpi_tables(database)
+        calls = np.vstack([database.execute(f"SELECT start, end FROM {name}").fetchall() for name in names])
         times = np.unique(calls)
         is_stalled = random.random(len(times)) < np.where(np.isin(times, calls[:, 0]), 1 / 50, 1 / 3)
         later = times + np.cumsum(is_stalled * random.exponential(4 * MS, len(times))).astype(int)
         database.create_function("later", 1, dict(zip(times.tolist(), later.tolist(), strict=True)).get)
-        for (name,) in names:
+        for name in names:
             database.execute(f"UPDATE {name} SET start = later(start), end = later(end)")
         database.executescript("DROP TABLE ANALYSIS_DETAILS; DROP TABLE COMPOSITE_EVENTS")
 
@@ -69,8 +73,13 @@ def test_each_rank_has_the_programs_own_steps_however_busy_the_node_is(name, ste
         assert counts(summary_of(export)) == pytest.approx(steps, rel=0.1)
 
 
-def test_the_rank_that_has_every_atom_is_named_with_what_balancing_saved():
-    advice = summary_of(unpacked("uneven")).advice[0]
+@pytest.mark.parametrize("is_mpi_traced", [True, False])
+def test_the_rank_that_has_every_atom_is_named_with_what_balancing_saved(is_mpi_traced):
+    folder = unpacked("uneven")
+    for export in [] if is_mpi_traced else folder.iterdir():
+        with closing(sqlite3.connect(export)) as database:
+            database.executescript("".join(f"DROP TABLE {name};" for name in mpi_tables(database)))
+    advice = summary_of(folder).advice[0]
     assert (advice.code, advice.ranks, advice.where) == ("late-rank", [0], "LAMMPS_NS::PairLJCut::compute")
     assert advice.share == pytest.approx(1 - 125.1 / 257.2, abs=0.05)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from orchestrator.advice import thresholds
 from orchestrator.advice.exchange_log import LoggedOperations
-from orchestrator.advice.job import JobTimings
+from orchestrator.advice.job import MPI_CALL, JobTimings
 from orchestrator.advice.waits.logs import CallLogs
 from orchestrator.records.advice import CodePlace
 from orchestrator.traces.columns import pair
@@ -23,7 +23,7 @@ _FENCE = re.compile(
     r"MPI_Win_(fence|start|complete|wait|create|allocate|free)"
     r"|MPI_File_(open|close|sync|set_view|(read|write)(_at)?_(all|ordered)$)"
 )
-_MAY_WAIT = re.compile(r"torch\.distributed\.|torch\.(autograd\.)?backward|horovod\.|gloo::|c10d::|P?MPI_")
+_MAY_WAIT = re.compile(rf"torch\.distributed\.|torch\.(autograd\.)?backward|horovod\.|gloo::|c10d::|{MPI_CALL.pattern}")
 
 
 def guess_fences(logs: CallLogs) -> list[CallLogs]:
@@ -73,16 +73,26 @@ def add_meetings(job: JobTimings, logs: CallLogs) -> tuple[CallLogs, list[CodePl
 
 
 def add_named_waits(job: JobTimings) -> list[CodePlace]:
-    """Count as communication the places in which some ranks spend much longer, inside a call that can wait."""
-    places = []
-    for item, stacks in enumerate(job.stacks):
-        waiting_ns = sum(ns for stack, ns in stacks.items() if _MAY_WAIT.match(stack.call or ""))
-        if job.items[item].cause in ("compute", "host-work") and 2 * waiting_ns > stacks.total():
-            shares = job.by_rank(job.ns * (job.item == item)) / job.rank_total_ns
-            if job.items[item].place.kind != "kernel" and np.ptp(shares) >= thresholds.LEAST_NAMED_WAIT:
-                job.count_as_communication(item)
-                places.append(job.items[item].place)
-    return places
+    """Count as communication the places in which some ranks spend much longer, inside a call that can wait.
+
+    If there are any, MPI's other calls count too, or they would pass for work of the ranks that wait.
+    """
+    shares = {item: job.by_rank(job.ns * (job.item == item)) / job.rank_total_ns for item in _mostly_in(job, _MAY_WAIT)}
+    uneven = [item for item, share in shares.items() if np.ptp(share) >= thresholds.LEAST_NAMED_WAIT]
+    for item in uneven and uneven + _mostly_in(job, MPI_CALL):
+        job.count_as_communication(item)
+    return [job.items[item].place for item in uneven]
+
+
+def _mostly_in(job: JobTimings, calls: re.Pattern[str]) -> list[int]:
+    """The items of host work that were sampled in such calls for most of their time."""
+    return [
+        number
+        for number, (item, stacks) in enumerate(zip(job.items, job.stacks, strict=True))
+        if item.cause in ("compute", "host-work")
+        and item.place.kind != "kernel"
+        and 2 * sum(ns for stack, ns in stacks.items() if calls.match(stack.call or "")) > stacks.total()
+    ]
 
 
 def _is_meeting(job: JobTimings, logs: CallLogs, name: int, step_ns: float) -> bool:
