@@ -10,7 +10,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from orchestrator.advice import thresholds
-from orchestrator.advice.job import TimedRank
+from orchestrator.advice.job import JobTimings, TimedRank
+from orchestrator.advice.overview import time_of
+from orchestrator.advice.phases import align
+from orchestrator.advice.waits import find_waiting
 from orchestrator.records.recording import Coverage, RecordedWindow
 from orchestrator.records.timing import Name, RankSteps
 
@@ -20,7 +23,7 @@ _MOST_COMPARED_RANKS = 16
 
 
 def telling_windows(timed: Mapping[int, Ranks], coverage: Coverage) -> list[Ranks]:
-    """`timed` has the ranks of each window, by its position. The coverage gets its `step_ns` and `stands_for`."""
+    """`timed` has the ranks of each window, by its position. This fills in the coverage's windows."""
     windows = coverage.windows
     for index, ranks in timed.items():
         windows[index].step_ns = _step_ns(ranks)
@@ -45,6 +48,10 @@ def telling_windows(timed: Mapping[int, Ranks], coverage: Coverage) -> list[Rank
         if ns >= thresholds.LEAST_KIND_OF_WINDOW * max(kinds.values()):
             windows[index].stands_for, weight = ns / max(sum(around_ns), 1), ns / _length_ns(windows[index])
             chosen.append([[dataclasses.replace(phase, weight=weight) for phase in rank] for rank in timed[index]])
+    if windows[usable[0]].step_ns and (stepless := [index for index in timed if not windows[index].step_ns]):
+        index = max(stepless, key=around_ns.__getitem__)
+        job = JobTimings(align(timed[index])[0], most_ranks)
+        windows[index].time = time_of(job, find_waiting(job))
     return chosen
 
 

@@ -1,5 +1,6 @@
 """What part of a run was recorded. Past its budget, a run is recorded in short windows."""
 
+from orchestrator.records.advice import TimeSpent
 from orchestrator.records.store import Record
 
 
@@ -12,6 +13,8 @@ class RecordedWindow(Record, kw_only=True):
     """The median step of its largest loop."""
     stands_for: float = 0.0
     """The part of the run, from 0 to 1, that its steps and advice stand for. It is 0 if another window is like it."""
+    time: list[TimeSpent] = []
+    """Of the windows that the advice leaves out for having no steps, the one nearest to most of the run has this."""
 
 
 class Coverage(Record, kw_only=True):

@@ -85,10 +85,11 @@ def test_the_steady_state_is_seen_after_minutes_of_compilation():
 
 
 def test_advice_that_speaks_for_little_of_the_run_says_so():
-    waiting = {start_s: (Export().nvtx("wait", 0, S), 1) for start_s in (400, 800)}
+    waiting = {start_s: (Export().nvtx("mesh", 0, 700 * MS).nvtx("save", 700 * MS, S), 1) for start_s in (400, 800)}
     little, most = summary_of({0: loop(1)} | waiting), summary_of({0: loop(1), 400: loop(2)}, name="most")
 
-    assert sentence(little).endswith("only 20% of the run. No steps repeat in 2 other windows.")
+    assert "only 20% of the run. No steps repeat in 2 other windows." in sentence(little)
+    assert sentence(little).endswith('The time at 400-401 s is 100% computing (700.0 ms in mesh).')
     assert sentence(most).endswith("The advice comes from 400-402 s.")
     most.findings.append(finding("hang", "No rank made progress."))
     assert "advice" not in sentence(most)

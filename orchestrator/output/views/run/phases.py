@@ -101,11 +101,11 @@ def on_the_outside(summary: Summary) -> list[str]:
         ("Later work", outside.later_ns, outside.later),
     ):
         if ns >= max(_LARGE_SHARE * run_ns, _LEAST_SET_UP_NS):
-            said.append(f"{name} takes {duration(ns)}: {_largest(time, ns)}.")
+            said.append(f"{name} takes {duration(ns)}: {largest_causes(time, ns)}.")
     return [" ".join(said)] if outside_ns >= _LEAST_SHARE_OF_A_CAUSE * run_ns else []
 
 
-def _largest(time: Sequence[TimeSpent], whole_ns: int, most: int = _MOST_CAUSES) -> str:
+def largest_causes(time: Sequence[TimeSpent], whole_ns: int, most: int = _MOST_CAUSES) -> str:
     causes = []
     for entry in (entry for entry in time[:most] if entry.ns >= _LEAST_SHARE_OF_A_CAUSE * whole_ns):
         name = "host work" if entry.cause == "host-work" else CAUSE_NAMES[entry.cause].lower()
@@ -140,7 +140,7 @@ def phases_table(summary: Summary) -> DataTable[_Row]:
         Column("Mean step", lambda row: cells.duration(row[2] / row[1].count if row[1] else None)),
         Column("Total", lambda row: cells.duration(row[2])),
         Column("Share", lambda row: cells.share(row[2], run_ns), "bar"),
-        Column("Largest cause", lambda row: cells.text(_largest(row[3], row[2], 1)), "name"),
+        Column("Largest cause", lambda row: cells.text(largest_causes(row[3], row[2], 1)), "name"),
     ]
     if summary.is_in_windows:  # Windows stand for unequal parts of a run.
         columns = [column for column in columns if column.title != "Share"]

@@ -3,6 +3,7 @@
 from orchestrator.output.document import Chapter
 from orchestrator.output.document.tables import Column, DataTable
 from orchestrator.output.views import cells
+from orchestrator.output.views.run.phases import largest_causes
 from orchestrator.records.recording import RecordedWindow
 from orchestrator.records.summary import Summary
 from orchestrator.records.units import duration
@@ -27,7 +28,12 @@ def sentence(summary: Summary) -> str | None:
         return f"{text}."
     text += f", and speaks for only {share:.0%} of the run."
     stepless = [window for window in coverage.windows if not (window.step_ns or window.stands_for)]
-    return f"{text} No steps repeat in {counted(len(stepless), 'other window')}." if stepless else text
+    if stepless:
+        text += f" No steps repeat in {counted(len(stepless), 'other window')}."
+    for window in stepless:
+        if causes := largest_causes(window.time, sum(entry.ns for entry in window.time)):
+            text += f" The time at {span(window)} is {causes}."
+    return text
 
 
 def span(window: RecordedWindow) -> str:
