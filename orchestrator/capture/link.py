@@ -94,8 +94,12 @@ class Paused:
     """Those in which no thread is left inside CUDA, as far as the node lets the supervisor look."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class PauseOver:
     """The threads that were held run again."""
+
+    blocked: list[int]
+    """For the log, the processes in which nsys had to wait for a lock."""
 
 
 @dataclass(frozen=True)

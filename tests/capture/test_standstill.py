@@ -15,6 +15,7 @@ import pytest
 
 from orchestrator.capture import link
 from orchestrator.capture.hang import proc
+from orchestrator.capture.rank import standstill
 from orchestrator.capture.rank.standstill import Standstill
 from orchestrator.environment import waiting
 from tests.support import require
@@ -93,10 +94,11 @@ def held(process, is_for_stop):
     [{}, {"kernel_ns": 200_000}, {"needs_proxy": True}],
     ids=["short kernels", "a full queue", "collectives over a network"],
 )
-def test_for_a_stop_a_thread_is_held_outside_its_launches_until_nsys_has_stopped(start, how):
+def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, how, monkeypatch):
+    monkeypatch.setattr(standstill, "_PATIENCE_S", 600)
     pid = start(**how)
-    for _ in range(2):
-        with held(Standstill(pid), is_for_stop=True) as told:
+    for is_for_stop in (True, False, False):
+        with held(Standstill(pid), is_for_stop) as told:
             eventually(lambda: not is_moving() and not counts().launching)
             assert told == link.Paused(processes=1, still=[pid])
         eventually(is_moving)
@@ -110,7 +112,8 @@ def test_for_a_start_a_thread_is_held_even_in_a_launch_that_waits_for_long(start
     eventually(lambda: proc.state(pid) == "R")
 
 
-def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start):
+def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start, monkeypatch):
+    monkeypatch.setattr(standstill, "_PATIENCE_S", 0)
     with held(Standstill(start(kernel_ns=200_000)), is_for_stop=False):
         set_count("needs_lock", True)
         eventually(lambda: not counts().needs_lock)

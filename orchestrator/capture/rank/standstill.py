@@ -6,6 +6,7 @@ The supervisor holds the threads because it is an ancestor of all the program's 
 """
 
 import logging
+import math
 import random
 import re
 import threading
@@ -24,6 +25,8 @@ _LOG = logging.getLogger(__name__)
 _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 """A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
 _QUIET_LOOKS = 25
+_PATIENCE_S = 0.3
+"""For a start, a thread that has waited in the driver for so long is held there. Its wait could end at any time."""
 _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
 _CHECK_S, _CHECKS = 0.025, 3
@@ -36,8 +39,8 @@ _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 
 class _Place(Enum):
     DRIVER = auto()
+    """A thread there may be inside a launch. Now and then it has a lock that nsys needs, and has to run on."""
     CALLED_BY_DRIVER = auto()
-    """A thread there may be inside a launch, and may have a lock that nsys needs."""
     PROGRAM = auto()
 
 
@@ -64,7 +67,7 @@ class Standstill:
                 _LOG.info("process %d was not held", hold.pid, exc_info=error)
             elif is_for_stop and hold.launchers:
                 self._past_first_stop.add(hold.pid)
-        tell(link.PauseOver())
+        tell(link.PauseOver(blocked=[hold.pid for hold in holds if hold.has_blocked_nsys]))
 
 
 class _Hold:
@@ -78,10 +81,11 @@ class _Hold:
             for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
             if "x" in region.access and pattern.search(region.name)
         ]
-        self._safe = {_Place.PROGRAM} if is_for_stop else {_Place.PROGRAM, _Place.DRIVER}
+        self._patience = waiting.Deadline(math.inf if is_for_stop else _PATIENCE_S)
         self._stopping: set[int] = set()
         self._stopped: dict[int, _Place] = {}
         self._quiet_looks = 0
+        self.has_blocked_nsys = False
         self.launchers: set[int] = set()
         """The threads that have been seen in the driver."""
 
@@ -100,8 +104,7 @@ class _Hold:
                 self._look(threads)
                 time.sleep(_LOOK_S)
             checks.append(self._check_nsys())
-            if checks.count(_Nsys.BLOCKED) == _CHECKS:  # A thread that stands in the driver may have the lock.
-                self._safe.discard(_Place.DRIVER)
+            self.has_blocked_nsys |= checks.count(_Nsys.BLOCKED) == _CHECKS
         self._quiet_looks = _QUIET_LOOKS
 
     def _check_nsys(self) -> _Nsys:
@@ -114,7 +117,8 @@ class _Hold:
 
     def _look(self, threads: set[int]) -> None:
         self._note_stops()
-        loose = {thread for thread, place in self._stopped.items() if place not in self._safe}
+        last_resort = _Place.DRIVER if self._patience.has_passed and not self.has_blocked_nsys else None
+        loose = {thread for thread, place in self._stopped.items() if place not in (_Place.PROGRAM, last_resort)}
         is_launching = bool(self.launchers & (loose | self._stopping))
         self._quiet_looks = 0 if is_launching else self._quiet_looks + 1
         if is_launching:  # It may be waiting for work that another thread does, as for NCCL's on the network.

@@ -89,7 +89,7 @@ def test_advice_that_speaks_for_little_of_the_run_says_so():
     little, most = summary_of({0: loop(1)} | waiting), summary_of({0: loop(1), 400: loop(2)}, name="most")
 
     assert "only 20% of the run. No steps repeat in 2 other windows." in sentence(little)
-    assert sentence(little).endswith('The time at 400-401 s is 100% computing (700.0 ms in mesh).')
+    assert sentence(little).endswith("The time at 400-401 s is 100% computing (700.0 ms in mesh).")
     assert sentence(most).endswith("The advice comes from 400-402 s.")
     most.findings.append(finding("hang", "No rank made progress."))
     assert "advice" not in sentence(most)
