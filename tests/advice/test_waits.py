@@ -1,11 +1,12 @@
 """Who waits for whom, against what removing the delay saves in a model. No two ranks' clocks agree."""
 
 import random
+import re
 from contextlib import nullcontext
 
 import pytest
 
-from tests.support.programs import MS, US
+from tests.support.programs import MS, US, run, summarise
 
 STEPS = range(40)
 
@@ -302,3 +303,17 @@ def test_a_long_run_is_sampled_and_says_so(predicted, monkeypatch, marked):
     advice, summary = predicted("late-rank", program, 3)
     assert advice.ranks == [1]
     assert "from a sample of" in summary.caveats[0]
+
+
+def test_a_long_wait_that_happens_once_is_called_a_stall(tmp_path):
+    def program(rank):
+        for step in STEPS:
+            with rank.range("step"):
+                compute(rank)
+                delay(rank, 500 * MS * ((rank.rank, step) == (0, 20)), "remesh")
+                rank.allreduce()
+
+    summary = summarise(tmp_path, run(program, 2))
+
+    (left,) = summary.unadvised
+    assert re.fullmatch(r'Most of it is one stall, and rank 0 once spends (49|50)\d.\d ms in "remesh".', left.reason)

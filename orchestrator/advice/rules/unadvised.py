@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrator.advice import thresholds
+from orchestrator.advice.job import JobTimings
 from orchestrator.advice.rules.costs import JobFacts
 from orchestrator.records.advice import Advice, AdviceCode, Cause, CodePlace, Unadvised
+from orchestrator.records.units import duration
 
 _LATE: tuple[AdviceCode, ...] = ("late-rank", "rotating-imbalance", "slowing-down")
 _CODES: dict[Cause, tuple[AdviceCode, ...]] = {
@@ -62,6 +64,8 @@ def _reason(cause: Cause, facts: JobFacts) -> str:
     job = facts.job
     if cause == "compute" and not job.uses_gpu:
         return "That is the program's own time, at work or asleep, and a timeline cannot say how to shorten it."
+    if cause == "waiting" and (2 * job.repeating_ns - job.ns) @ job.has_cause("communication") < 0:
+        return f"Most of it is one stall{_on_the_stall(job)}."
     if cause == "communication" and (not facts.waiting.is_known or job.lacks_ranks):
         return "Without the matching calls of all ranks, waiting cannot be told from transfers."
     if cause in ("compute", "launch-latency", "communication", "waiting"):
@@ -73,3 +77,13 @@ def _reason(cause: Cause, facts: JobFacts) -> str:
     if cause in _REASONS:
         return _REASONS[cause]
     return "It is spread over many places, or falls on ranks that the others do not wait for."
+
+
+def _on_the_stall(job: JobTimings) -> str:
+    """The work that one step has beyond the others, if it is long enough to explain the longest such wait."""
+    once_ns, is_wait = job.ns - job.repeating_ns, job.has_cause("communication")
+    entry = int((once_ns * ~is_wait).argmax())
+    if is_wait[entry] or 2 * once_ns[entry] < once_ns[is_wait].max():
+        return ""
+    rank, place = job.ranks[job.rank[entry]].number, job.items[job.item[entry]].place
+    return f", and rank {rank} once spends {duration(int(once_ns[entry]))} {place.quoted_phrase}"
