@@ -1,6 +1,7 @@
 """Budgets and snapshots with real nsys. The program runs until the test lets it end."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from orchestrator import api
@@ -158,8 +160,25 @@ def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behi
 
     final_summary()
     assert process.wait(60) == 0
-    held = re.findall(r"Held\(processes=(\d), still=\[\d+\]", next(Path("run/logs").glob("node-*.log")).read_text())
+    held = re.findall(r"Paused\(processes=(\d), still=\[\d+\]", next(Path("run/logs").glob("node-*.log")).read_text())
     assert held[:3] == ["1"] * 3
+
+
+def test_the_threads_of_nsys_do_not_preempt_each_other_and_the_program_is_scheduled_as_it_was():
+    def policies(word):
+        return {
+            os.sched_getscheduler(thread.id)
+            for one in psutil.process_iter(["cmdline", "environ"])
+            if word in (one.info["cmdline"] or ()) and (one.info["environ"] or {}).get("GPUPROF_HOME") == home
+            for thread in one.threads()
+        }
+
+    home = os.environ["GPUPROF_HOME"]
+    started(*argv("profile", "--out", "run"), *PROGRAM)
+
+    eventually(lambda: policies("--start-agent") == {os.SCHED_BATCH})
+    assert policies("loop.py") == {os.sched_getscheduler(0)}
+    final_summary()
 
 
 def test_a_program_that_is_held_for_a_slow_nsys_is_not_called_stopped(tmp_path, monkeypatch, nsys):

@@ -45,6 +45,17 @@ class NsysProcesses:
             self._append_to_log(process.text_of(output))
         return stop.returncode == 0
 
+    def prevent_preemption(self) -> None:
+        """Keep nsys's threads from pre-empting the one that wakes them. A program that starts later would inherit it.
+
+        At a stop, the agent of 2025.3 closes its file of CPU samples without waiting for the thread that writes it. If
+        that thread has just woken the closing one, and has lost its core to it, the agent crashes with all the events.
+        """
+        for one in self._named(Session.PROCESSES):
+            with suppress(OSError, psutil.Error):
+                for thread in one.threads():
+                    os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
+
     def await_end_of(self, pid: int) -> None:
         self._wait(lambda: not marked.is_alive(pid))
 

@@ -124,6 +124,7 @@ class Tracing(Recorder):
             self._record.collector = "separate" if go.session.start else "inline"
             if self._why_inline and not go.session.start:
                 self._note("collector-inline", self._why_inline)
+        self._nsys.prevent_preemption()
         self._delivery.look_for_credentials()
         self._record.has_own_limits = bool(go.session and go.session.is_limited) or self._plan.stop_after_capture
         self._record.is_in_windows = self.window != 0
