@@ -57,11 +57,11 @@ def watched_gpus(summary: Summary, folder: RunFolder) -> list[WatchedGpu]:
     return [gpus[key] for key in sorted(gpus)]
 
 
-def recorded_share(recording: Coverage, edges_ns: Floats) -> Floats:
-    """How much of the time between each two edges lies in a window."""
+def recorded_share(recording: Coverage, edges_ns: Floats, after_ns: int = 0) -> Floats:
+    """How much of the time between each two edges lies in a window, or so soon after one."""
     inside_ns, since_start_ns = np.zeros(len(edges_ns) - 1), edges_ns - recording.started_ns
     for window in recording.windows:
-        inside_ns += np.diff(since_start_ns.clip(window.start_ns, window.end_ns))
+        inside_ns += np.diff(since_start_ns.clip(window.start_ns, window.end_ns + after_ns))
     return inside_ns / np.diff(edges_ns)
 
 

@@ -55,10 +55,14 @@ def _if_slowed(recording: Coverage, gpu: WatchedGpu) -> tuple[float, float] | No
 
 
 def _not_typical(recording: Coverage, gpus: Sequence[WatchedGpu]) -> Iterator[Finding]:
-    """The stretches of the job whose utilisation is far from that of every stretch that holds a window."""
+    """The stretches of the job whose utilisation is far from that of every stretch around a window.
+
+    Tracing and the pause lower a window's own, so the time that follows it counts too.
+    """
     edges_ns = curves.common_edges(gpus, thresholds.LEAST_STRETCH_S)
     busy = curves.mean_over_gpus(curves.resampled(gpus, "busy", edges_ns))
-    seen = busy[np.isfinite(busy) & (recorded_share(recording, edges_ns) > 0)]
+    is_around = recorded_share(recording, edges_ns, after_ns=thresholds.LEAST_STRETCH_S * SECOND_NS) > 0
+    seen = busy[np.isfinite(busy) & is_around]
     if not len(seen):
         return
     distance = abs(busy[:, None] - seen).min(axis=1)

@@ -145,6 +145,10 @@ def test_a_gpu_that_is_idle_only_in_the_windows_blames_the_tracing(found, length
     assert "busy for 30% of the recorded windows, and for 85% just before and after" in idle.evidence
 
 
+def test_a_steady_job_is_not_unlike_its_only_window_for_having_been_traced_and_paused_there(found):
+    assert not found(node(330, gpu(0, lambda s: reading(45 if s < 7 else 0 if s < 10 else 75))), windows=[(0, 7)])
+
+
 def test_a_phase_that_no_window_saw_is_named(found):
     [unseen] = found(node(1600, gpu(0, lambda s: reading(95 if s < 800 else 20))), windows=WINDOWS).values()
     assert (unseen.code, unseen.severity) == ("windows-not-typical", "info")
