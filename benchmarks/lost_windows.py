@@ -56,6 +56,10 @@ def main() -> None:
                 print(f"{name}, snapshot {number}: {why}")
     lacking, taken = sum(bool(why) for run in runs for why in run), sum(map(len, runs))
     print(f"{lacking} of {taken} snapshots lack kernels, in {sum(map(any, runs))} of {len(runs)} runs.")
+    summaries = [api.load(name).wait().summary for name in names]
+    lost = sum(found.code == "window-lost" for summary in summaries for found in summary.findings)
+    kept = sum(len(summary.recording.windows) for summary in summaries if summary.recording)
+    print(f"{lost} of all {lost + kept} windows were lost, which counts those between the snapshots too.")
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ class PauseOver:
     """The threads that were held run again."""
 
     blocked: list[int]
-    """For the log, the processes in which nsys had to wait for a lock."""
+    """For the log, the processes in which a start had to wait for a lock."""
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def held(process, is_for_stop):
     ids=["short kernels", "a full queue", "collectives over a network"],
 )
 def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, how, monkeypatch):
-    monkeypatch.setattr(standstill, "_PATIENCE_S", 600)
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {})
     pid = start(**how)
     for is_for_stop in (True, False, False):
         with held(Standstill(pid), is_for_stop) as told:
@@ -104,16 +104,23 @@ def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, ho
         eventually(is_moving)
 
 
-def test_for_a_start_a_thread_is_held_even_in_a_launch_that_waits_for_long(start):
+def test_for_a_start_a_thread_that_waits_for_long_is_held_where_it_yields(start, monkeypatch):
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.YIELD: 0})
     pid = start(kernel_ns=10**12)
+    for _ in range(5):
+        with held(Standstill(pid), is_for_stop=False) as told:
+            assert (told.still, counts().launching, proc.is_yielding(pid)) == ([pid], 1, True)
+        eventually(lambda: proc.state(pid) == "R")
+
+
+def test_for_a_start_a_thread_that_never_yields_is_held_in_the_driver(start):
+    pid = start(kernel_ns=-1)
     with held(Standstill(pid), is_for_stop=False) as told:
-        eventually(lambda: proc.state(pid) == "t")
-        assert (told.still, counts().launching) == ([pid], 1)
-    eventually(lambda: proc.state(pid) == "R")
+        assert (told.still, proc.state(pid), proc.is_yielding(pid)) == ([pid], "t", False)
 
 
 def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start, monkeypatch):
-    monkeypatch.setattr(standstill, "_PATIENCE_S", 0)
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.DRIVER: 0})
     with held(Standstill(start(kernel_ns=200_000)), is_for_stop=False):
         set_count("needs_lock", True)
         eventually(lambda: not counts().needs_lock)

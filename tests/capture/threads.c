@@ -24,13 +24,16 @@ static long now_ns(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* It takes 3 µs, and waits for room in a queue that starts full. A collective also waits for the proxy's thread. */
+/* It takes 3 µs, and waits for room in a queue that starts full. A collective also waits for the proxy's thread.
+ * With a negative kernel_ns the second launch spins for ever, and never yields.
+ */
 void launch(volatile long *counts, long kernel_ns, int needs_proxy) {
     static long room_at_ns;
     pthread_mutex_lock(&context);
     counts[LAUNCHING] = 1;
     for (long end_ns = now_ns() + 3000; now_ns() < end_ns || now_ns() < room_at_ns; sched_yield())
         for (volatile int turn = 0; turn < 100; turn++) continue;
+    while (kernel_ns < 0 && counts[LAUNCHER]) continue;
     for (long seen = counts[PROXY]; needs_proxy && counts[PROXY] == seen;) continue;
     room_at_ns = (room_at_ns ? room_at_ns : now_ns()) + kernel_ns;
     counts[LAUNCHING] = 0;

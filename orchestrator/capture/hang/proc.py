@@ -10,6 +10,7 @@ from typing import NamedTuple
 from orchestrator.environment.places import RANK_VARIABLES
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+_SCHED_YIELD = "24" if os.uname().machine == "x86_64" else "124"
 _STAT = re.compile(r"\((.*)\) (.*)", re.DOTALL)
 _PROFILERS_THREAD = re.compile(r"\[?NSys|CUPTI|\*\dCommsProcess")
 _TORCH_DISTRIBUTED_THREAD = re.compile(r"pt_gloo|pt_nccl|gloo_tcp")
@@ -71,6 +72,11 @@ def kernel_wait(pid: int) -> str | None:
 def resting_at(thread: int) -> list[int]:
     """The stack pointer and the program counter. Empty while the thread runs."""
     return [int(word, 16) for word in read(thread, "syscall").split()[1:][-2:]]
+
+
+def is_yielding(thread: int) -> bool:
+    """Whether it was stopped in sched_yield."""
+    return read(thread, "syscall").partition(" ")[0] == _SCHED_YIELD
 
 
 def thread_ids(pid: int) -> list[int]:

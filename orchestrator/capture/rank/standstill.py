@@ -6,7 +6,6 @@ The supervisor holds the threads because it is an ancestor of all the program's 
 """
 
 import logging
-import math
 import random
 import re
 import threading
@@ -25,8 +24,6 @@ _LOG = logging.getLogger(__name__)
 _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 """A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
 _QUIET_LOOKS = 25
-_PATIENCE_S = 0.3
-"""For a start, a thread that has waited in the driver for so long is held there. Its wait could end at any time."""
 _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
 _CHECK_S, _CHECKS = 0.025, 3
@@ -38,10 +35,16 @@ _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 
 
 class _Place(Enum):
-    DRIVER = auto()
-    """A thread there may be inside a launch. Now and then it has a lock that nsys needs, and has to run on."""
-    CALLED_BY_DRIVER = auto()
     PROGRAM = auto()
+    YIELD = auto()
+    """A thread there, or in one of the places below, may be inside a launch."""
+    DRIVER = auto()
+    """Now and then a thread there has a lock that nsys needs. It must then run on, and can lose its kernels."""
+    CALLED_BY_DRIVER = auto()
+
+
+_PATIENCE_S = {_Place.YIELD: 0.3, _Place.DRIVER: 0.6}
+"""When these places will do for a start. A thread that waits in the driver cannot be left, since it may launch next."""
 
 
 class _Nsys(Enum):
@@ -81,7 +84,7 @@ class _Hold:
             for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
             if "x" in region.access and pattern.search(region.name)
         ]
-        self._patience = waiting.Deadline(math.inf if is_for_stop else _PATIENCE_S)
+        self._fallbacks = {} if is_for_stop else {place: waiting.Deadline(s) for place, s in _PATIENCE_S.items()}
         self._stopping: set[int] = set()
         self._stopped: dict[int, _Place] = {}
         self._quiet_looks = 0
@@ -104,7 +107,8 @@ class _Hold:
                 self._look(threads)
                 time.sleep(_LOOK_S)
             checks.append(self._check_nsys())
-            self.has_blocked_nsys |= checks.count(_Nsys.BLOCKED) == _CHECKS
+            if self._fallbacks and checks.count(_Nsys.BLOCKED) == _CHECKS:
+                self._fallbacks, self.has_blocked_nsys = {}, True
         self._quiet_looks = _QUIET_LOOKS
 
     def _check_nsys(self) -> _Nsys:
@@ -117,8 +121,8 @@ class _Hold:
 
     def _look(self, threads: set[int]) -> None:
         self._note_stops()
-        last_resort = _Place.DRIVER if self._patience.has_passed and not self.has_blocked_nsys else None
-        loose = {thread for thread, place in self._stopped.items() if place not in (_Place.PROGRAM, last_resort)}
+        allowed = {_Place.PROGRAM, *(place for place, patience in self._fallbacks.items() if patience.has_passed)}
+        loose = {thread for thread, place in self._stopped.items() if place not in allowed}
         is_launching = bool(self.launchers & (loose | self._stopping))
         self._quiet_looks = 0 if is_launching else self._quiet_looks + 1
         if is_launching:  # It may be waiting for work that another thread does, as for NCCL's on the network.
@@ -135,10 +139,11 @@ class _Hold:
             self._stopping.remove(thread)
             if registers := proc.resting_at(thread):
                 stack, counter = registers
-                place = self._stopped[thread] = self._place_of(counter)
+                place = self._place_of(counter)
                 callers = self._top_of(stack) if place is _Place.CALLED_BY_DRIVER else ()
                 if _Place.DRIVER in {place, *map(self._place_of, callers)}:
                     self.launchers.add(thread)
+                self._stopped[thread] = _Place.YIELD if proc.is_yielding(thread) else place
 
     def _place_of(self, address: int) -> _Place:
         return next((place for addresses, place in self._libraries if address in addresses), _Place.PROGRAM)
