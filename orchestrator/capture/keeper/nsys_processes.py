@@ -46,10 +46,11 @@ class NsysProcesses:
         return stop.returncode == 0
 
     def prevent_preemption(self) -> None:
-        """Keep nsys's threads from pre-empting the one that wakes them. A program that starts later would inherit it.
+        """Keep nsys's threads from pre-empting the one that wakes them. Call it only once the program has started.
 
         At a stop, the agent of 2025.3 closes its file of CPU samples without waiting for the thread that writes it. If
         that thread has just woken the closing one, and has lost its core to it, the agent crashes with all the events.
+        A program that nsys started afterwards would inherit the policy.
         """
         for one in self._named(Session.PROCESSES):
             with suppress(OSError, psutil.Error):
