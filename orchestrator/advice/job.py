@@ -119,6 +119,11 @@ class JobTimings:
     def by_item(self, values: Ints | Floats) -> Ints:
         return sums(self.item, values, len(self.items))
 
+    def sampled_share(self, item: int, test: Callable[[CallStack], object]) -> float:
+        """The part of an item's sampled time that is in such stacks. It is 0 without samples."""
+        stacks = self.stacks[item]
+        return sum(ns for stack, ns in stacks.items() if test(stack)) / (stacks.total() or 1)
+
     def own_ns(self) -> Ints:
         """Each rank's time outside exposed communication, as if none had a step or two more than its peers."""
         own, usual = self.by_rank(self.ns * ~self.has_cause("communication")), self.step_count or 1

@@ -53,8 +53,9 @@ def updates_of_tensors(work: Work) -> Bools:
 
 def _by_their_stacks(work: Work) -> Floats:
     """The part of each entry's samples that lie in the optimizer. SGD has no kernel of its own to know it by."""
+    job = work.facts.job
     parts = [
-        sum(ns for stack, ns in stacks.items() if (stack.call or "").startswith("torch.optim.")) / (stacks.total() or 1)
-        for stacks in work.facts.job.stacks
+        job.sampled_share(item, lambda stack: (stack.call or "").startswith("torch.optim."))
+        for item in range(len(job.items))
     ]
-    return np.array(parts)[work.facts.job.item]
+    return np.array(parts)[job.item]

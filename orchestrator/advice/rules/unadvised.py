@@ -64,8 +64,8 @@ def _reason(cause: Cause, facts: JobFacts) -> str:
     job = facts.job
     if cause == "compute" and not job.uses_gpu:
         return "That is the program's own time, at work or asleep, and a timeline cannot say how to shorten it."
-    if cause == "waiting" and (2 * job.repeating_ns - job.ns) @ job.has_cause("communication") < 0:
-        return f"Most of it is one stall{_on_the_stall(job)}."
+    if cause == "waiting" and (stall := _on_a_stall(job)):
+        return stall
     if cause == "communication" and (not facts.waiting.is_known or job.lacks_ranks):
         return "Without the matching calls of all ranks, waiting cannot be told from transfers."
     if cause in ("compute", "launch-latency", "communication", "waiting"):
@@ -79,11 +79,14 @@ def _reason(cause: Cause, facts: JobFacts) -> str:
     return "It is spread over many places, or falls on ranks that the others do not wait for."
 
 
-def _on_the_stall(job: JobTimings) -> str:
-    """The work that one step has beyond the others, if it is long enough to explain the longest such wait."""
+def _on_a_stall(job: JobTimings) -> str | None:
+    """None unless most of the waiting happens once. It names the work that is long enough to explain the wait."""
     once_ns, is_wait = job.ns - job.repeating_ns, job.has_cause("communication")
+    if once_ns[is_wait].sum() <= job.repeating_ns[is_wait].sum():
+        return None
     entry = int((once_ns * ~is_wait).argmax())
     if is_wait[entry] or 2 * once_ns[entry] < once_ns[is_wait].max():
-        return ""
+        return "Most of it is one stall."
     rank, place = job.ranks[job.rank[entry]].number, job.items[job.item[entry]].place
-    return f", and rank {rank} once spends {duration(int(once_ns[entry]))} {place.quoted_phrase}"
+    spent = duration(int(once_ns[entry]))
+    return f"Most of it is one stall, and rank {rank} once spends {spent} {place.quoted_phrase}."

@@ -157,7 +157,7 @@ def _is_mpi_computing(job: JobTimings, item: int) -> bool:
     """Whether MPI ranks compute there on their CPUs, and do not mostly sleep, write or compile."""
     if job.uses_gpu or job.items[item].cause != "compute" or not job.uses_mpi:
         return False
-    return 2 * sum(ns for stack, ns in job.stacks[item].items() if stack.activity) <= job.stacks[item].total()
+    return job.sampled_share(item, lambda stack: stack.activity) <= 0.5
 
 
 def _is_blamable(job: JobTimings) -> Bools:

@@ -79,7 +79,9 @@ def add_named_waits(job: JobTimings) -> list[CodePlace]:
     """
     shares = {item: job.by_rank(job.ns * (job.item == item)) / job.rank_total_ns for item in _mostly_in(job, _MAY_WAIT)}
     uneven = [item for item, share in shares.items() if np.ptp(share) >= thresholds.LEAST_NAMED_WAIT]
-    for item in uneven and uneven + _mostly_in(job, MPI_CALL):
+    if not uneven:
+        return []
+    for item in uneven + _mostly_in(job, MPI_CALL):
         job.count_as_communication(item)
     return [job.items[item].place for item in uneven]
 
@@ -88,10 +90,10 @@ def _mostly_in(job: JobTimings, calls: re.Pattern[str]) -> list[int]:
     """The items of host work that were sampled in such calls for most of their time."""
     return [
         number
-        for number, (item, stacks) in enumerate(zip(job.items, job.stacks, strict=True))
+        for number, item in enumerate(job.items)
         if item.cause in ("compute", "host-work")
         and item.place.kind != "kernel"
-        and 2 * sum(ns for stack, ns in stacks.items() if calls.match(stack.call or "")) > stacks.total()
+        and job.sampled_share(number, lambda stack: calls.match(stack.call or "")) > 0.5
     ]
 
 
