@@ -1,4 +1,4 @@
-"""How often a window loses its kernels. Copies of a program share the GPU, and each takes one snapshot after another.
+"""How often a window loses its kernels or crashes the program. Copies share the GPU, and each takes snapshots in a row.
 
 Give it a program that launches kernels without end, and run it in an empty folder:
 
@@ -60,6 +60,8 @@ def main() -> None:
     lost = sum(found.code == "window-lost" for summary in summaries for found in summary.findings)
     kept = sum(len(summary.recording.windows) for summary in summaries if summary.recording)
     print(f"{lost} of all {lost + kept} windows were lost, which counts those between the snapshots too.")
+    crashed = sum(any(found.code == "workload-failed" for found in summary.findings) for summary in summaries)
+    print(f"The program failed in {crashed} of {len(summaries)} runs.")
 
 
 if __name__ == "__main__":

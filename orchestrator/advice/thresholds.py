@@ -302,6 +302,7 @@ STEADY_GROWTH = 0.4  # by more than this share of the mean rise. A cache that le
 FULL_WITHIN = 2  # Growth matters if it fills the GPU within this many more of the job's lengths.
 FULL_MEMORY = 0.95  # A GPU with this share of its memory in use can refuse the next large array.
 WINDOW_EDGE_S = 1  # nsys starts and stops within about this long of a window's ends, so those readings are mixed.
+WINDOW_PAUSE_S = 2  # The program stands still for this long after each window.
 BESIDE_WINDOW_S = 5  # A window is compared with this much on each side, which is near enough to be the same phase.
 LEAST_DIP = 0.1  # In a dip, utilisation is lower than on both sides by this much,
 DIP_SHARE = 0.25  # and by this share of theirs.

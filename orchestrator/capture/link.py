@@ -87,11 +87,13 @@ class Pause:
 
 @dataclass(frozen=True, kw_only=True)
 class Paused:
-    """nsys may switch now. The fields are for the log."""
+    """nsys may switch now, unless `exposed` names a process. The other fields are for the log."""
 
     processes: int
     still: list[int]
     """Those in which no thread is left inside CUDA, as far as the node lets the supervisor look."""
+    exposed: list[int] = field(default_factory=list)
+    """Those that a start could crash, because a thread may have been inside a copy or a launch at the last stop."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,8 @@ _FIRST_BYTES, LATER_BYTES = 96 << 20, 18 << 20
 _WINDOW_SHARE, _SHORTEST_WINDOW_S = 1 / 6, 2.0
 _REST_SHARE, _SHORTEST_REST_S = 1 / 3, 5.0
 """The time between two windows, in which the ranks save the first."""
+OPENING_S = 1.0
+"""About how long a rank needs to pause its program and to start nsys."""
 _GROWTH = 1.5
 _LONGEST_SET_UP = 10
 """In budgets. A program that shows no steps by then may have none."""

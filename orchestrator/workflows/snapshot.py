@@ -52,7 +52,7 @@ def snapshot(run: RunFolder, duration_s: float = DEFAULT_S, tell: Callable[[str]
         tell("Waiting for the ranks to save what they have recorded")
         await_answers(Step.HERE, _SAVING_S)
         start_ms = schedule.now_ms() + schedule.lead_ms(size)
-        marks.post(Mark.SNAPSHOT, hold_ms, start_ms, round(duration_s * 1000))
+        marks.post(Mark.SNAPSHOT, hold_ms, start_ms, round((schedule.OPENING_S + duration_s) * 1000))
         tell(f"Recording for {duration_s:g} s")
         await_answers(Step.DIGESTED, duration_s + _SAVING_S)
         summary = summarise_so_far(folder, folder.path / place)
@@ -61,12 +61,19 @@ def snapshot(run: RunFolder, duration_s: float = DEFAULT_S, tell: Callable[[str]
         marks.post(Mark.SNAPSHOT, hold_ms, start_ms or end_ms, end_ms - (start_ms or end_ms))
         shutil.rmtree(folder.path / place, ignore_errors=True)
     if not summary:
-        raise GpuprofError(f'No rank recorded the snapshot. See "gpuprof status {run.state().id}": it may have ended.')
+        why = _last_loss(folder, min(ranks)) or f'See "gpuprof status {run.state().id}": it may have ended.'
+        raise GpuprofError(f"No rank recorded the snapshot. {why}")
     if missing := ranks - {row.rank if row.started_by is None else row.started_by for row in summary.ranks}:
-        summary.findings.append(
-            finding("window-lost", f"The snapshot lacks {rank_list(sorted(missing))}.", ranks=missing)
-        )
+        evidence = f"The snapshot lacks {rank_list(sorted(missing))}. {_last_loss(folder, min(missing))}"
+        summary.findings.append(finding("window-lost", evidence.rstrip(), ranks=missing))
     return summary
+
+
+def _last_loss(folder: RunFolder, rank: int) -> str:
+    """Why a rank that still runs last went without a window, or nothing."""
+    if not (record := store.read_if_whole(folder.rank_record(rank), RankRecord)) or record.ended_ns:
+        return ""
+    return next((found.evidence for found in reversed(record.findings) if found.code == "window-lost"), "")
 
 
 def _is_being_taken(folder: RunFolder) -> bool:

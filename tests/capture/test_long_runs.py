@@ -164,6 +164,19 @@ def test_a_process_with_cupti_stands_still_while_nsys_stops_and_starts_even_behi
     assert held[:3] == ["1"] * 3
 
 
+def test_a_program_that_cannot_be_held_is_not_recorded_again_and_a_snapshot_says_why():
+    make_the_loop_busy_with_cupti()
+    forbidden = "from orchestrator.capture.hang import ptrace; ptrace._SEIZE = -1"
+    started(*argv("profile", "--out", "run", "--budget", "10m", first=forbidden), *PROGRAM)
+    eventually(Path("run/ranks/rank0.json").exists)
+
+    assert "recording it again could crash it" in gpuprof("snapshot", "run", "--duration", "1s", expect=1).err
+
+    summary = final_summary()
+    assert (summary.states, len(summary["recording"]["windows"])) == (["profiled"], 1)
+    assert len(summary.found("window-lost")) == 1
+
+
 def test_the_threads_of_nsys_do_not_preempt_each_other_and_the_program_is_scheduled_as_it_was():
     def policies(word):
         return {

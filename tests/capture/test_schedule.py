@@ -166,3 +166,33 @@ def test_events_that_cannot_be_counted_still_end_a_window(tmp_path, monkeypatch)
     threading.Thread(target=windows.follow, args=[blind.is_over], daemon=True).start()
 
     assert blind.is_over.wait(50)
+
+
+class Timed(Blind):
+    """A recorder that asks for a snapshot as soon as its second window is open."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._folder, self.opened_s, self.closed_s = folder, math.nan, math.nan
+
+    def open_window(self, slot):
+        self.window, self.opened_s = slot.start_s, time.monotonic()
+        schedule.marks_of(self._folder).post(Mark.HOLD, schedule.now_ms())
+
+    def close_window(self, may_be_last):
+        self.closed_s = time.monotonic()
+        marks = super().close_window(may_be_last)
+        self.saved_bytes = 0
+        return marks
+
+
+def test_a_snapshot_lets_a_window_that_has_just_opened_see_some_kernels(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "_SHORTEST_REST_S", 0.5)
+    monkeypatch.setattr(schedule, "_SHORTEST_WINDOW_S", 1000)
+    recording = Recording(nsys=Nsys(path="nsys", version=""), tmp="", sessions=[], env={}, budget_s=1)
+    timed = Timed(folder := RunFolder(tmp_path))
+    windows = Windows(folder, RankPlan(command=[], recording=recording), timed, time.time_ns())
+    threading.Thread(target=windows.follow, args=[timed.is_over], daemon=True).start()
+
+    assert timed.is_over.wait(50)
+    assert timed.closed_s - timed.opened_s > 1.5

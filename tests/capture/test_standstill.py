@@ -43,8 +43,8 @@ def start(threads, monkeypatch):
     Path("counts").write_bytes(bytes(LAYOUT.size))
     children = []
 
-    def started(library="libcupti.so.13.0", kernel_ns=0, needs_proxy=False):
-        children.append(subprocess.Popen([threads, library, str(kernel_ns), str(int(needs_proxy))]))
+    def started(library="libcupti.so.13.0", kernel_ns=0, needs_proxy=False, waits=False):
+        children.append(subprocess.Popen([threads, library, str(kernel_ns), str(int(needs_proxy)), *["waits"] * waits]))
         eventually(lambda: counts().launcher)
         return children[-1].pid
 
@@ -95,7 +95,7 @@ def held(process, is_for_stop):
     ids=["short kernels", "a full queue", "collectives over a network"],
 )
 def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, how, monkeypatch):
-    monkeypatch.setattr(standstill, "_PATIENCE_S", {})
+    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {})
     pid = start(**how)
     for is_for_stop in (True, False, False):
         with held(Standstill(pid), is_for_stop) as told:
@@ -105,7 +105,7 @@ def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, ho
 
 
 def test_for_a_start_a_thread_that_waits_for_long_is_held_where_it_yields(start, monkeypatch):
-    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.YIELD: 0})
+    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {standstill._Place.YIELD: 0})
     pid = start(kernel_ns=10**12)
     for _ in range(5):
         with held(Standstill(pid), is_for_stop=False) as told:
@@ -120,18 +120,46 @@ def test_for_a_start_a_thread_that_never_yields_is_held_in_the_driver(start):
 
 
 def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start, monkeypatch):
-    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.DRIVER: 0})
+    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {standstill._Place.DRIVER: 0})
     with held(Standstill(start(kernel_ns=200_000)), is_for_stop=False):
         set_count("needs_lock", True)
         eventually(lambda: not counts().needs_lock)
 
 
-def test_a_process_is_held_for_every_start_and_only_for_its_first_stop(start):
-    process, processes = Standstill(start(kernel_ns=200_000)), []
+def test_a_process_is_held_for_every_stop_and_every_start(start):
+    process = Standstill(pid := start(kernel_ns=200_000))
     for is_for_stop in (True, False, True, False):
         with held(process, is_for_stop) as told:
-            processes.append(told.processes)
-    assert processes == [1, 1, 0, 1]
+            assert told == link.Paused(processes=1, still=[pid])
+
+
+def after_a_stop(process):
+    """What the supervisor answers to the next start."""
+    with held(process, is_for_stop=True):
+        pass
+    with held(process, is_for_stop=False) as told:
+        return told
+
+
+def test_a_thread_that_only_waits_for_the_gpu_is_held_there_for_a_stop(start):
+    pid = start(waits=True)
+    assert after_a_stop(Standstill(pid)) == link.Paused(processes=1, still=[pid])
+
+
+def test_a_process_that_stayed_inside_a_call_at_a_stop_is_not_started_again(start, monkeypatch):
+    monkeypatch.setattr(link, "SEARCH_S", 1)
+    pid = start(kernel_ns=10**12)
+    assert after_a_stop(Standstill(pid)) == link.Paused(exposed=[pid], processes=0, still=[])
+
+
+def test_a_process_that_the_node_does_not_let_be_held_is_not_started_again(start, monkeypatch):
+    def refuse(_):
+        raise PermissionError
+
+    monkeypatch.setattr(link, "SEARCH_S", 0.2)
+    monkeypatch.setattr(standstill.ptrace, "interrupt", refuse)
+    pid = start()
+    assert after_a_stop(Standstill(pid)).exposed == [pid]
 
 
 def test_a_program_without_cuda_is_left_alone(start):
@@ -161,10 +189,16 @@ def test_threads_that_sleep_are_not_woken_and_no_signal_is_lost(start, is_for_st
     eventually(is_moving)
 
 
-def test_the_program_runs_on_if_nsys_never_switches(start, monkeypatch):
+def test_the_program_runs_on_if_nsys_never_switches_and_is_not_started_again(start, monkeypatch):
     monkeypatch.setattr(link, "LONGEST_STANDSTILL_S", 0.1)
-    Standstill(start()).hold(False, bool)
+    process, told = Standstill(pid := start()), []
+    switch(True)
+
+    process.hold(True, bool)
+
     eventually(is_moving)
+    process.hold(False, told.append)
+    assert told[0].exposed == [pid]
 
 
 def test_a_program_that_is_killed_while_it_is_held_can_be_waited_for(start):

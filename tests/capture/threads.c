@@ -1,4 +1,4 @@
-/* A stand-in for a CUDA program under nsys, with threads of each kind: threads LIBRARY KERNEL_NS NEEDS_PROXY
+/* A stand-in for a CUDA program under nsys, with threads of each kind: threads LIBRARY KERNEL_NS NEEDS_PROXY [WAITS]
  *
  * They count their progress in the file `counts`. With -DDRIVER this is the library in which the main thread launches.
  */
@@ -39,8 +39,10 @@ void launch(volatile long *counts, long kernel_ns, int needs_proxy) {
     counts[LAUNCHING] = 0;
     pthread_mutex_unlock(&context);
 }
+
+void cuStreamSynchronize(void) { for (;;) sched_yield(); }
 #else
-void launch(volatile long *counts, long kernel_ns, int needs_proxy);
+void launch(volatile long *counts, long kernel_ns, int needs_proxy), cuStreamSynchronize(void);
 extern pthread_mutex_t context;
 
 static volatile long *counts;
@@ -82,6 +84,7 @@ int main(int argc, char **argv) {
     pthread_sigmask(SIG_UNBLOCK, &all, 0);
     usleep(100000);
     for (;; counts[LAUNCHER]++) {
+        if (argc > 4 && counts[LAUNCHER]) cuStreamSynchronize();
         launch(counts, kernel_ns, needs_proxy);
         for (volatile int turn = 0; turn < 3000; turn++) continue;
     }

@@ -41,7 +41,8 @@ def _if_slowed(recording: Coverage, gpu: WatchedGpu) -> tuple[float, float] | No
     busy, pairs, readings = gpu.first_busy.tolist(), [], 0
     for window in recording.windows:
         start_s, end_s = ((offset_ns + ns) / SECOND_NS for ns in (window.start_ns, window.end_ns))
-        before, after = math.floor(start_s) - thresholds.WINDOW_EDGE_S, math.ceil(end_s) + thresholds.WINDOW_EDGE_S
+        before = math.floor(start_s) - thresholds.WINDOW_EDGE_S
+        after = math.ceil(end_s) + thresholds.WINDOW_PAUSE_S + thresholds.WINDOW_EDGE_S
         spans = ((math.ceil(start_s), math.floor(end_s)), (before - reach, before), (after, after + reach))
         inside, *sides = (list(filter(math.isfinite, busy[max(low, 0) : max(high, 0)])) for low, high in spans)
         if inside and all(sides):

@@ -1,4 +1,4 @@
-"""The native stack of a process's main thread, unwound by elfutils' libdw from a copy.
+"""The native stack of a thread, unwound by elfutils' libdw from a copy.
 
 gdb and eu-stack keep a process stopped while they read its libraries, and their stop ends calls such as epoll_wait
 with EINTR. Here a thread that sleeps is usually not stopped at all, and one that runs only while its stack is copied.
@@ -59,10 +59,9 @@ class _Copy(NamedTuple):
 
 
 def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
-    """The innermost frame comes first. Empty if the thread never kept still. Raises OSError if it cannot be read."""
-    if not _LAYOUT:
-        raise UnreadableStackError(f"gpuprof cannot read native stacks on {platform.machine()}.")
+    """Of the main thread, innermost frame first. Empty if it never kept still. Raises OSError if it cannot be read."""
     libdw = _libdw(library_dir)
+    assert _LAYOUT
     proc.memory(pid, next((region.start for region in proc.regions(pid)), 0), 1)  # It raises where that is forbidden.
     for _ in range(_TRIES):
         frames, before = [], proc.pulse(pid)
@@ -81,6 +80,11 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
     return []
 
 
+def read_stopped(pid: int, thread: int, library_dir: str | None, most_frames: int) -> list[NativeFrame]:
+    """The innermost frames of any thread that the calling one has stopped."""
+    return _unwind(_libdw(library_dir), pid, _copy_of(pid, thread), most_frames)
+
+
 def is_whole(frames: Sequence[NativeFrame]) -> bool:
     return any(frame.symbol.startswith("__libc_start") for frame in frames)
 
@@ -94,20 +98,26 @@ def _stopped(libdw: ctypes.CDLL, pid: int) -> list[NativeFrame]:
 
 def _stop_and_copy(pid: int) -> _Copy:
     """This sends no signal, so the program runs on even if this thread dies halfway."""
-    assert _LAYOUT
     ptrace.interrupt(pid)
     ptrace.await_stop(pid)
     try:
-        values = ptrace.registers(pid)
-        registers = dict(enumerate(values[place] for place in _LAYOUT.general))
-        start = registers[_LAYOUT.stack_pointer]
-        return _Copy(values[_LAYOUT.counter], registers, start, proc.memory(pid, start, MOST_STACK_BYTES))
+        return _copy_of(pid, pid)
     finally:
         ptrace.resume(pid)
 
 
+def _copy_of(pid: int, thread: int) -> _Copy:
+    assert _LAYOUT
+    values = ptrace.registers(thread)
+    registers = dict(enumerate(values[place] for place in _LAYOUT.general))
+    start = registers[_LAYOUT.stack_pointer]
+    return _Copy(values[_LAYOUT.counter], registers, start, proc.memory(pid, start, MOST_STACK_BYTES))
+
+
 @cache
 def _libdw(folder: str | None) -> ctypes.CDLL:
+    if not _LAYOUT:
+        raise UnreadableStackError(f"gpuprof cannot read native stacks on {platform.machine()}.")
     try:
         libdw = ctypes.CDLL(str(Path(folder or "", "libdw.so.1")))
     except OSError:
@@ -117,7 +127,7 @@ def _libdw(folder: str | None) -> ctypes.CDLL:
     return libdw
 
 
-def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy) -> list[NativeFrame]:
+def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, most_frames: int = _MOST_FRAMES) -> list[NativeFrame]:
     addresses: list[tuple[int, bool]] = []
     read_at: dict[int, set[int]] = defaultdict(set)
 
@@ -137,7 +147,7 @@ def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy) -> list[NativeFrame]:
         address, is_exact = c_uint64(), c_bool()
         if libdw.dwfl_frame_pc(c_void_p(frame), byref(address), byref(is_exact)) & 0xFF:
             addresses.append((address.value, is_exact.value))
-        return len(addresses) >= _MOST_FRAMES
+        return len(addresses) >= most_frames
 
     # libdw's own search for separate debug files would ask servers, so it gets none.
     finders = (libdw.dwfl_linux_proc_find_elf, CFUNCTYPE(c_int)(lambda: -1))

@@ -74,7 +74,7 @@ class Keeper:
         self._ended: link.Ended | None = None
         self._saving: Future[None] | None = None
         self._changing = threading.RLock()
-        self._is_paused = threading.Event()
+        self._paused = Future[link.Paused]()
         self._obeyed: set[str] = set()
         self._flushed_by = self._hurry_at = waiting.Deadline(math.inf)
         self._conclusion: link.Done | None = None
@@ -121,8 +121,8 @@ class Keeper:
                 self._on_start(message)
             case link.Signalled():
                 self._on_signal(message.number)
-            case link.Paused():
-                self._is_paused.set()
+            case link.Paused() if not self._paused.done():
+                self._paused.set_result(message)
             case link.PauseOver():
                 self._watch.is_undisturbed.set()
             case link.Ended():
@@ -172,12 +172,14 @@ class Keeper:
         self._coordinator.on_end(record)
         self._coordinator.reach(Step.ENDED, ended.exit_code if record.exit_code is None else record.exit_code)
 
-    def _pause(self, pause: link.Pause) -> None:
-        """The supervisor lets the program go by itself."""
-        self._is_paused.clear()
+    def _pause(self, pause: link.Pause) -> link.Paused | None:
+        """Returns the supervisor's answer, if it comes in time. The supervisor lets the program go by itself."""
+        self._paused = Future()
         self._watch.is_undisturbed.clear()
         self._supervisor.send(pause)
-        self._is_paused.wait(link.SEARCH_S + 1)
+        with suppress(TimeoutError):
+            return self._paused.result(link.LONGEST_STANDSTILL_S)
+        return None
 
     def _expect_sigkill(self) -> None:
         if self._hurry_at.left_s == math.inf:

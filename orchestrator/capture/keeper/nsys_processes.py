@@ -52,10 +52,17 @@ class NsysProcesses:
         that thread has just woken the closing one, and has lost its core to it, the agent crashes with all the events.
         A program that nsys started afterwards would inherit the policy.
         """
+        self._schedule_as(os.SCHED_BATCH)
+
+    def allow_preemption(self) -> None:
+        """For a start. The agent crashes there if its new sampling thread gets ahead of the one that created it."""
+        self._schedule_as(os.SCHED_OTHER)
+
+    def _schedule_as(self, policy: int) -> None:
         for one in self._named(Session.PROCESSES):
             with suppress(OSError, psutil.Error):
                 for thread in one.threads():
-                    os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
+                    os.sched_setscheduler(thread.id, policy, os.sched_param(0))
 
     def await_end_of(self, pid: int) -> None:
         self._wait(lambda: not marked.is_alive(pid))

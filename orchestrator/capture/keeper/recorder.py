@@ -62,4 +62,5 @@ class Recorder:
 
     def _note(self, code: str, evidence: str, fix: str | None = None) -> None:
         note = finding(code, evidence, fix=fix, host=self._record.host, ranks=[self._record.rank])
-        self._record.findings = [*self._record.findings, note]
+        if note not in self._record.findings:
+            self._record.findings = [*self._record.findings, note]

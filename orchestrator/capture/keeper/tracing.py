@@ -34,6 +34,7 @@ _NEAR_END_S, _TURN_S, _ROOM_S = 3, 20, 60
 _PAUSE_S = 0.5
 """How long a program that is filling the disk stands still, so that `nsys stop` can catch up with it."""
 _SLICE_S, _BETWEEN_SLICES_S = 0.001, 0.02
+_NOT_STILL = "The program could not be held outside CUDA when a window ended, so recording it again could crash it."
 
 
 class Tracing(Recorder):
@@ -44,7 +45,7 @@ class Tracing(Recorder):
         record: RankRecord,
         is_apart: bool,
         is_taken_over: Callable[[], bool],
-        pause: Callable[[link.Pause], None],
+        pause: Callable[[link.Pause], link.Paused | None],
         sampler: SamplerLine,
     ) -> None:
         """`is_taken_over` says that the program has started an nsys of its own, whose report is then the rank's."""
@@ -143,8 +144,12 @@ class Tracing(Recorder):
         with self._switching:
             if self._is_over.is_set():
                 return
-            self._pause(link.Pause(is_for_stop=False))
+            self._nsys.allow_preemption()
+            if not (paused := self._pause(link.Pause(is_for_stop=False))) or paused.exposed:
+                self._note("window-lost", _NOT_STILL)
+                return
             if self._nsys.run(restart):
+                self._nsys.prevent_preemption()
                 self._delivery.is_delivered = False
                 self._switch_to(slot)
         self._delivery.look_for_credentials()

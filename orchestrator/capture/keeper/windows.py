@@ -15,6 +15,8 @@ from orchestrator.records.folder import RunFolder
 
 _LOG = logging.getLogger(__name__)
 _TICK_S, _LEAST_TREND_S, _NOTICE_S = 0.05, 1, 1.5
+_LEAST_BEFORE_SNAPSHOT_S = schedule.OPENING_S + 1
+"""A snapshot lets a later window last so long. Otherwise its launches could all be still in the GPU's queue."""
 _QUIET_START_S = 0.5
 """A program that is over by then costs the shared file system nothing here."""
 
@@ -69,7 +71,8 @@ class Windows:
             if window is None:
                 self._when_idle(times, due, now_s)
             elif not due or due.start_s != window:
-                self._close(window, now_s, may_be_last=not times.has_snapshots)
+                if not (window and times.holds(now_s) and now_s < self._opened_s + _LEAST_BEFORE_SNAPSHOT_S):
+                    self._close(window, now_s, may_be_last=not times.has_snapshots)
             elif is_reading and self._will_be_full(due, now_s):
                 self._tell(Mark.ENOUGH, schedule.now_ms() + self._lead_ms, once_for=window)
             elif is_reading and window == 0:

@@ -1,7 +1,8 @@
 """Holding a program's threads still for the moment in which nsys stops or starts to trace it.
 
-CUPTI drops all the later kernels of a thread once it has seen the beginning of a launch without its end. That happens
-if the thread is inside a launch when tracing stops for the first time, or begins one while tracing starts again.
+CUPTI goes wrong once it has seen the beginning of a thread's call without its end. That happens if the thread is inside
+the call when tracing stops, or begins it while tracing starts again. After a launch, it drops the thread's later
+kernels. After a copy or a memset, it frees the next kernel's record twice, and the program crashes in the next window.
 The supervisor holds the threads because it is an ancestor of all the program's processes, so Yama lets it.
 """
 
@@ -30,12 +31,15 @@ _CHECK_S, _CHECKS = 0.025, 3
 """What nsys is doing counts only if so many checks in a row agree."""
 _DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
 _CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
+_WAITING_CALL, _DRIVER_FRAMES, _UNWINDING_S = re.compile(r"cu\w+Synchronize"), 12, 0.2
 _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 """The thread maps the file just before it starts CUPTI, and removes it just after it has stopped CUPTI."""
 
 
 class _Place(Enum):
     PROGRAM = auto()
+    WAIT = auto()
+    """A yield in a call that only waits for the GPU."""
     YIELD = auto()
     """A thread there, or in one of the places below, may be inside a launch."""
     DRIVER = auto()
@@ -43,8 +47,8 @@ class _Place(Enum):
     CALLED_BY_DRIVER = auto()
 
 
-_PATIENCE_S = {_Place.YIELD: 0.3, _Place.DRIVER: 0.6}
-"""When these places will do for a start. A thread that waits in the driver cannot be left, since it may launch next."""
+_START_PATIENCE_S, _STOP_PATIENCE_S = {_Place.YIELD: 0.3, _Place.DRIVER: 0.6}, {_Place.WAIT: 0.5}
+"""When these places will do. A thread that waits in the driver cannot be left to run, since it may launch next."""
 
 
 class _Nsys(Enum):
@@ -54,62 +58,73 @@ class _Nsys(Enum):
 
 
 class Standstill:
-    def __init__(self, parent: int) -> None:
-        self._parent = parent
-        self._past_first_stop: set[int] = set()
+    def __init__(self, parent: int, library_dir: str | None = None) -> None:
+        """`library_dir` has libdw, on a node that lacks it."""
+        self._parent, self._library_dir = parent, library_dir
+        self._exposed: set[int] = set()
 
     def hold(self, is_for_stop: bool, tell: Callable[[object], object]) -> None:
         """Each process runs on as soon as nsys has switched there."""
         pids = {pid for pid in proc.tree(self._parent) if _switching_threads(pid) and _has_mapped(pid, "/libcupti")}
-        holds = [_Hold(pid, is_for_stop) for pid in pids - (self._past_first_stop if is_for_stop else set())]
+        exposed = [] if is_for_stop else sorted(pids & self._exposed)
+        self._exposed |= pids if is_for_stop else set()
+        holds = [] if exposed else [_Hold(pid, is_for_stop, self._library_dir) for pid in pids]
         keeping = [waiting.in_background(hold.keep) for hold in holds]
         waiting.until(lambda: all(hold.is_still for hold in holds), link.SEARCH_S, _LOOK_S)
-        tell(link.Paused(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
+        tell(link.Paused(exposed=exposed, still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
         for hold, kept in zip(holds, keeping, strict=True):
             if error := kept.exception():  # A traceback would go to the program's standard error.
                 _LOG.info("process %d was not held", hold.pid, exc_info=error)
-            elif is_for_stop and hold.launchers:
-                self._past_first_stop.add(hold.pid)
+            elif is_for_stop and kept.result():
+                self._exposed.discard(hold.pid)
         tell(link.PauseOver(blocked=[hold.pid for hold in holds if hold.has_blocked_nsys]))
 
 
 class _Hold:
     """Of one process. A stop makes calls such as epoll_wait fail, so only a thread that runs is touched."""
 
-    def __init__(self, pid: int, is_for_stop: bool) -> None:
-        self.pid, self._is_for_stop = pid, is_for_stop
+    def __init__(self, pid: int, is_for_stop: bool, library_dir: str | None) -> None:
+        self.pid, self._is_for_stop, self._library_dir = pid, is_for_stop, library_dir
         self._libraries = [
             (range(region.start, region.end), place)
             for region in proc.regions(pid)
             for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
             if "x" in region.access and pattern.search(region.name)
         ]
-        self._fallbacks = {} if is_for_stop else {place: waiting.Deadline(s) for place, s in _PATIENCE_S.items()}
+        patience_s = _STOP_PATIENCE_S if is_for_stop else _START_PATIENCE_S
+        self._fallbacks = {place: waiting.Deadline(s) for place, s in patience_s.items()}
+        self._next_unwinding: dict[int, waiting.Deadline] = {}
         self._stopping: set[int] = set()
         self._stopped: dict[int, _Place] = {}
         self._quiet_looks = 0
-        self.has_blocked_nsys = False
-        self.launchers: set[int] = set()
+        self._is_refused = self.has_blocked_nsys = False
+        self._launchers: set[int] = set()
         """The threads that have been seen in the driver."""
 
     @property
     def is_still(self) -> bool:
         return self._quiet_looks >= _QUIET_LOOKS
 
-    def keep(self) -> None:
-        """It needs a thread of its own, whose end lets the process go, even if it is killed."""
+    def keep(self) -> bool:
+        """Returns whether the process was still when nsys switched.
+
+        It needs a thread of its own, whose end lets the process go, even if it is killed.
+        """
         with suppress(OSError):  # Linux would add 50 µs to each step.
             Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
         deadline, checks = waiting.Deadline(link.LONGEST_STANDSTILL_S), deque[_Nsys](maxlen=_CHECKS)
+        was_quiet = deque[bool](maxlen=_CHECKS + 1)
         while checks.count(_Nsys.SWITCHED) < _CHECKS and not deadline.has_passed:
             threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
             while not next_check.has_passed:
                 self._look(threads)
                 time.sleep(_LOOK_S)
             checks.append(self._check_nsys())
-            if self._fallbacks and checks.count(_Nsys.BLOCKED) == _CHECKS:
+            was_quiet.append(self._quiet_looks > 0)
+            if not self._is_for_stop and checks.count(_Nsys.BLOCKED) == _CHECKS:  # A stop always waits on a futex.
                 self._fallbacks, self.has_blocked_nsys = {}, True
         self._quiet_looks = _QUIET_LOOKS
+        return checks.count(_Nsys.SWITCHED) == _CHECKS and all(was_quiet)
 
     def _check_nsys(self) -> _Nsys:
         if not (threads := _switching_threads(self.pid)):
@@ -123,13 +138,14 @@ class _Hold:
         self._note_stops()
         allowed = {_Place.PROGRAM, *(place for place, patience in self._fallbacks.items() if patience.has_passed)}
         loose = {thread for thread, place in self._stopped.items() if place not in allowed}
-        is_launching = bool(self.launchers & (loose | self._stopping))
-        self._quiet_looks = 0 if is_launching else self._quiet_looks + 1
+        is_launching = bool(self._launchers & (loose | self._stopping))
+        self._quiet_looks = 0 if is_launching or self._is_refused else self._quiet_looks + 1
+        self._is_refused = False
         if is_launching:  # It may be waiting for work that another thread does, as for NCCL's on the network.
-            loose |= self._stopped.keys() - self.launchers
+            loose |= self._stopped.keys() - self._launchers
         for thread in loose:
             self._resume(thread)
-            if thread in self.launchers:
+            if thread in self._launchers:
                 time.sleep(random.uniform(0, _LONGEST_STEP_S))
                 self._interrupt(thread)
         self._interrupt_the_busy(threads - self._stopping - self._stopped.keys())
@@ -142,8 +158,23 @@ class _Hold:
                 place = self._place_of(counter)
                 callers = self._top_of(stack) if place is _Place.CALLED_BY_DRIVER else ()
                 if _Place.DRIVER in {place, *map(self._place_of, callers)}:
-                    self.launchers.add(thread)
-                self._stopped[thread] = _Place.YIELD if proc.is_yielding(thread) else place
+                    self._launchers.add(thread)
+                if proc.is_yielding(thread):
+                    place = _Place.WAIT if self._only_waits(thread) else _Place.YIELD
+                self._stopped[thread] = place
+
+    def _only_waits(self, thread: int) -> bool:
+        """Unwinding is slow, so it is tried only now and then, and only once the answer matters."""
+        patience = self._next_unwinding.get(thread) or self._fallbacks.get(_Place.WAIT)
+        if not (patience and patience.has_passed and thread in self._launchers):
+            return False
+        from orchestrator.capture.hang import native
+
+        frames = []
+        with suppress(OSError, native.UnreadableStackError):
+            frames = native.read_stopped(self.pid, thread, self._library_dir, _DRIVER_FRAMES)
+        self._next_unwinding[thread] = waiting.Deadline(_UNWINDING_S)
+        return any(_WAITING_CALL.match(frame.symbol) for frame in frames)
 
     def _place_of(self, address: int) -> _Place:
         return next((place for addresses, place in self._libraries if address in addresses), _Place.PROGRAM)
@@ -162,8 +193,11 @@ class _Hold:
 
     def _interrupt(self, thread: int) -> None:
         if proc.state(thread) == "R":
-            with suppress(OSError):  # The node forbids it, a debugger is attached, or the thread has ended.
+            try:
                 ptrace.interrupt(thread)
+            except OSError:  # The node forbids it, a debugger is attached, or the thread has ended.
+                self._is_refused = True
+            else:
                 self._stopping.add(thread)
 
     def _resume(self, thread: int) -> None:

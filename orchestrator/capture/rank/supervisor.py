@@ -169,7 +169,8 @@ class Supervisor:
     def _pause(self, parent: int, is_for_stop: bool) -> None:
         from orchestrator.capture.rank.standstill import Standstill
 
-        standstill = self._standstill = self._standstill or Standstill(parent)
+        assert self._plan.recording
+        standstill = self._standstill = self._standstill or Standstill(parent, self._plan.recording.nsys.library_dir)
         if keeper := self._keeper:
             _in_background(lambda: standstill.hold(is_for_stop, keeper.send))
 

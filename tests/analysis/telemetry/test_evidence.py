@@ -145,6 +145,13 @@ def test_a_gpu_that_is_idle_only_in_the_windows_blames_the_tracing(found, length
     assert "busy for 30% of the recorded windows, and for 85% just before and after" in idle.evidence
 
 
+def test_the_pause_after_each_window_does_not_hide_that_tracing_idles_the_gpu(found):
+    def busy_at(s):
+        return 55 if is_recorded(s) else 0 if is_recorded(s - 2.6) else 85
+
+    assert list(found(node(500, gpu(0, lambda s: reading(busy_at(s)))), windows=WINDOWS)) == ["idle-while-traced"]
+
+
 def test_a_steady_job_is_not_unlike_its_only_window_for_having_been_traced_and_paused_there(found):
     assert not found(node(330, gpu(0, lambda s: reading(45 if s < 7 else 0 if s < 10 else 75))), windows=[(0, 7)])
 
