@@ -1,7 +1,7 @@
 """Where the ranks of a job are at one moment. It holds no value of an argument or a variable."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.stacks import Frame
@@ -10,6 +10,18 @@ from orchestrator.records.store import Record, Stored
 Library = Literal["mpi", "nccl", "gloo", "cuda", "system"]
 ProcessState = Literal["waiting", "running", "blocked", "stopped", "ended"]
 """`waiting` is for other ranks, whether it spins or sleeps. `blocked` is for anything else."""
+
+
+class NativeFrame(NamedTuple):
+    """As it is unwound. It is never stored."""
+
+    symbol: str
+    module: str
+    """Empty for code that was compiled while the program ran."""
+    address: int
+    """In the module's file, if there is one."""
+    slot: int
+    """Where on the stack the frame's address is kept. All that belongs to it and its callers lies above."""
 
 
 class Spot(Record, kw_only=True):

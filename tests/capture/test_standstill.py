@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.capture import link
-from orchestrator.capture.hang import proc
+from orchestrator.capture.hang import proc, ptrace
 from orchestrator.capture.rank import standstill
+from orchestrator.capture.rank.driver_calls import CallKind, DriverCalls
 from orchestrator.capture.rank.standstill import Standstill
 from orchestrator.environment import waiting
 from tests.support import require
@@ -43,8 +44,8 @@ def start(threads, monkeypatch):
     Path("counts").write_bytes(bytes(LAYOUT.size))
     children = []
 
-    def started(library="libcupti.so.13.0", kernel_ns=0, needs_proxy=False, waits=False):
-        children.append(subprocess.Popen([threads, library, str(kernel_ns), str(int(needs_proxy)), *["waits"] * waits]))
+    def started(library="libcupti.so.13.0", kernel_ns=0, needs_proxy=False, call=""):
+        children.append(subprocess.Popen([threads, library, str(kernel_ns), str(int(needs_proxy)), call]))
         eventually(lambda: counts().launcher)
         return children[-1].pid
 
@@ -95,7 +96,7 @@ def held(process, is_for_stop):
     ids=["short kernels", "a full queue", "collectives over a network"],
 )
 def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, how, monkeypatch):
-    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {})
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {})
     pid = start(**how)
     for is_for_stop in (True, False, False):
         with held(Standstill(pid), is_for_stop) as told:
@@ -105,7 +106,7 @@ def test_a_thread_is_held_outside_its_launches_until_nsys_has_switched(start, ho
 
 
 def test_for_a_start_a_thread_that_waits_for_long_is_held_where_it_yields(start, monkeypatch):
-    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {standstill._Place.YIELD: 0})
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.YIELD: 0})
     pid = start(kernel_ns=10**12)
     for _ in range(5):
         with held(Standstill(pid), is_for_stop=False) as told:
@@ -120,7 +121,7 @@ def test_for_a_start_a_thread_that_never_yields_is_held_in_the_driver(start):
 
 
 def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start, monkeypatch):
-    monkeypatch.setattr(standstill, "_START_PATIENCE_S", {standstill._Place.DRIVER: 0})
+    monkeypatch.setattr(standstill, "_PATIENCE_S", {standstill._Place.DRIVER: 0})
     with held(Standstill(start(kernel_ns=200_000)), is_for_stop=False):
         set_count("needs_lock", True)
         eventually(lambda: not counts().needs_lock)
@@ -141,9 +142,28 @@ def after_a_stop(process):
         return told
 
 
-def test_a_thread_that_only_waits_for_the_gpu_is_held_there_for_a_stop(start):
-    pid = start(waits=True)
-    assert after_a_stop(Standstill(pid)) == link.Paused(processes=1, still=[pid])
+def test_a_thread_that_only_waits_for_the_gpu_spoils_no_stop_and_keeps_no_lock_from_nsys(start):
+    process = Standstill(pid := start(call="wait"))
+    with held(process, is_for_stop=True):
+        for _ in range(5):
+            set_count("needs_lock", True)
+            eventually(lambda: not counts().needs_lock)
+    with held(process, is_for_stop=False) as told:
+        assert told == link.Paused(processes=1, still=[pid])
+
+
+@pytest.mark.parametrize(("call", "kind"), [("", CallKind.QUEUE), ("wait", CallKind.WAIT), ("load", CallKind.OTHER)])
+def test_the_call_that_a_thread_stays_in_is_read_from_its_stack(start, call, kind):
+    pid = start(kernel_ns=10**12, call=call)
+    calls = DriverCalls(pid, None, after_s=0, every_s=0)
+
+    def read():
+        ptrace.interrupt(pid)
+        ptrace.await_stop(pid)
+        calls.refresh(pid)
+
+    waiting.in_background(read).result(60)
+    assert calls.of(pid) is kind
 
 
 def test_a_process_that_stayed_inside_a_call_at_a_stop_is_not_started_again(start, monkeypatch):
@@ -157,7 +177,7 @@ def test_a_process_that_the_node_does_not_let_be_held_is_not_started_again(start
         raise PermissionError
 
     monkeypatch.setattr(link, "SEARCH_S", 0.2)
-    monkeypatch.setattr(standstill.ptrace, "interrupt", refuse)
+    monkeypatch.setattr(ptrace, "interrupt", refuse)
     pid = start()
     assert after_a_stop(Standstill(pid)).exposed == [pid]
 
@@ -218,7 +238,7 @@ import os, subprocess
 from orchestrator.capture.hang import proc
 from orchestrator.capture.rank import standstill
 standstill.link.LONGEST_STANDSTILL_S = 0.2
-program = subprocess.Popen([{str(threads)!r}, "libcupti.so", "0", "0"])
+program = subprocess.Popen([{str(threads)!r}, "libcupti.so", "0", "0", ""])
 open("pid", "w").write(str(program.pid))
 while True:
     standstill.Standstill(program.pid).hold(False, lambda _: proc.state(program.pid) == "t" and os.kill(os.getpid(), 9))

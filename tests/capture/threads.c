@@ -1,5 +1,6 @@
-/* A stand-in for a CUDA program under nsys, with threads of each kind: threads LIBRARY KERNEL_NS NEEDS_PROXY [WAITS]
+/* A stand-in for a CUDA program under nsys, with threads of each kind: threads LIBRARY KERNEL_NS NEEDS_PROXY CALL
  *
+ * CALL is empty, or `wait` or `load` for a call from which the main thread never returns.
  * They count their progress in the file `counts`. With -DDRIVER this is the library in which the main thread launches.
  */
 #define _GNU_SOURCE
@@ -27,7 +28,7 @@ static long now_ns(void) {
 /* It takes 3 µs, and waits for room in a queue that starts full. A collective also waits for the proxy's thread.
  * With a negative kernel_ns the second launch spins for ever, and never yields.
  */
-void launch(volatile long *counts, long kernel_ns, int needs_proxy) {
+void cuLaunchKernel(volatile long *counts, long kernel_ns, int needs_proxy) {
     static long room_at_ns;
     pthread_mutex_lock(&context);
     counts[LAUNCHING] = 1;
@@ -40,9 +41,18 @@ void launch(volatile long *counts, long kernel_ns, int needs_proxy) {
     pthread_mutex_unlock(&context);
 }
 
-void cuStreamSynchronize(void) { for (;;) sched_yield(); }
+/* It polls under the lock. */
+void cuStreamSynchronize(void) {
+    for (;; pthread_mutex_unlock(&context)) {
+        for (volatile int turn = 0; turn < 1000; turn++) continue;
+        pthread_mutex_lock(&context);
+        for (volatile int turn = 0; turn < 1000; turn++) continue;
+    }
+}
+
+void cuModuleLoad(void) { for (;;) continue; }
 #else
-void launch(volatile long *counts, long kernel_ns, int needs_proxy), cuStreamSynchronize(void);
+void cuLaunchKernel(volatile long *counts, long kernel_ns, int needs_proxy), cuStreamSynchronize(void), cuModuleLoad(void);
 extern pthread_mutex_t context;
 
 static volatile long *counts;
@@ -84,8 +94,8 @@ int main(int argc, char **argv) {
     pthread_sigmask(SIG_UNBLOCK, &all, 0);
     usleep(100000);
     for (;; counts[LAUNCHER]++) {
-        if (argc > 4 && counts[LAUNCHER]) cuStreamSynchronize();
-        launch(counts, kernel_ns, needs_proxy);
+        if (counts[LAUNCHER] && *argv[4]) (*argv[4] == 'w' ? cuStreamSynchronize : cuModuleLoad)();
+        cuLaunchKernel(counts, kernel_ns, needs_proxy);
         for (volatile int turn = 0; turn < 3000; turn++) continue;
     }
 }

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from orchestrator.records.stacks import CallStack, Frame
-from orchestrator.records.whereabouts import Library, ProcessState, Spot
+from orchestrator.records.whereabouts import Library, NativeFrame, ProcessState, Spot
 from orchestrator.traces.stacks import ownership
 from orchestrator.traces.stacks.names import function_name
 from orchestrator.traces.stacks.numbering import MOST_FRAMES
@@ -26,16 +26,6 @@ _MODULES: dict[Library, re.Pattern[str]] = {
 _C_LIBRARY = re.compile(r"/lib(c|pthread|rt)[.-][^/]*$")
 _PROFILER = re.compile(r"/libToolsInjection|/libcupti")
 _ALIAS = re.compile(r"^(__GI_|__libc_|_IO_(new_)?(file_)?|_+)+|64$|_nocancel$|^[Pp](?=MPI_|nccl)|_(v\d+|ptsz)$")
-
-
-class NativeFrame(NamedTuple):
-    symbol: str
-    module: str
-    """Empty for code that was compiled while the program ran."""
-    address: int
-    """In the module's file, if there is one."""
-    slot: int
-    """Where on the stack the frame's address is kept. All that belongs to it and its callers lies above."""
 
 
 class Call(NamedTuple):

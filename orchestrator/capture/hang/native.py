@@ -18,9 +18,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.analysis.hang.spots import NativeFrame
 from orchestrator.capture.hang import proc, ptrace
 from orchestrator.environment import waiting
+from orchestrator.records.whereabouts import NativeFrame
 
 MOST_STACK_BYTES = 8 << 20
 _MOST_FRAMES = 256
@@ -80,9 +80,10 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
     return []
 
 
-def read_stopped(pid: int, thread: int, library_dir: str | None, most_frames: int) -> list[NativeFrame]:
-    """The innermost frames of any thread that the calling one has stopped."""
-    return _unwind(_libdw(library_dir), pid, _copy_of(pid, thread), most_frames)
+def functions_of_stopped(pid: int, thread: int, library_dir: str | None, libraries: re.Pattern[str]) -> list[str]:
+    """Of a thread that the calling one has stopped. Naming the frames of other `libraries` too would take long."""
+    frames = _unwind(_libdw(library_dir), pid, _copy_of(pid, thread), libraries)
+    return [frame.symbol for frame in frames if frame.symbol]
 
 
 def is_whole(frames: Sequence[NativeFrame]) -> bool:
@@ -127,7 +128,7 @@ def _libdw(folder: str | None) -> ctypes.CDLL:
     return libdw
 
 
-def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, most_frames: int = _MOST_FRAMES) -> list[NativeFrame]:
+def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, named: re.Pattern[str] | None = None) -> list[NativeFrame]:
     addresses: list[tuple[int, bool]] = []
     read_at: dict[int, set[int]] = defaultdict(set)
 
@@ -147,7 +148,7 @@ def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, most_frames: int = _MOST_
         address, is_exact = c_uint64(), c_bool()
         if libdw.dwfl_frame_pc(c_void_p(frame), byref(address), byref(is_exact)) & 0xFF:
             addresses.append((address.value, is_exact.value))
-        return len(addresses) >= most_frames
+        return len(addresses) >= _MOST_FRAMES
 
     # libdw's own search for separate debug files would ask servers, so it gets none.
     finders = (libdw.dwfl_linux_proc_find_elf, CFUNCTYPE(c_int)(lambda: -1))
@@ -160,7 +161,7 @@ def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, most_frames: int = _MOST_
     tables = [(c_void_p * 6)(*(ctypes.cast(one, c_void_p) for one in group)) for group in (finders, readers)]
     session = c_void_p(libdw.dwfl_begin(tables[0]))
     try:
-        modules = _report_modules(libdw, session, pid)
+        modules = [one for one in _report_modules(libdw, session, pid) if not named or named.search(one[1])]
         if libdw.dwfl_attach_state(session, None, pid, tables[1], None) & 0xFF:
             libdw.dwfl_getthread_frames(session, pid, CFUNCTYPE(c_int, c_void_p, c_void_p)(take_frame), None)
         frames, slot = [], copy.start - 1

@@ -17,11 +17,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from orchestrator.analysis.hang.spots import Call, NativeFrame, call_in, is_for_peers, spot_of
+from orchestrator.analysis.hang.spots import Call, call_in, is_for_peers, spot_of
 from orchestrator.capture.hang import native, proc
 from orchestrator.environment import process, waiting
 from orchestrator.records.stacks import CallStack, CompiledCode, Frame
-from orchestrator.records.whereabouts import Position, ProcessState, Spot
+from orchestrator.records.whereabouts import NativeFrame, Position, ProcessState, Spot
 from orchestrator.traces.stacks import python
 from orchestrator.traces.stacks.debug_info import Binary
 

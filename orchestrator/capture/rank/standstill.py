@@ -7,6 +7,7 @@ The supervisor holds the threads because it is an ancestor of all the program's 
 """
 
 import logging
+import math
 import random
 import re
 import threading
@@ -19,27 +20,29 @@ from pathlib import Path
 
 from orchestrator.capture import link
 from orchestrator.capture.hang import proc, ptrace
+from orchestrator.capture.rank.driver_calls import CallKind, DriverCalls
 from orchestrator.environment import waiting
 
 _LOG = logging.getLogger(__name__)
 _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 """A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
-_QUIET_LOOKS = 25
+_LOADING_STEP_S = 0.005
+"""For a thread that works in the driver, as when it loads a module. nsys has to wait until that is done."""
+_STEADY_LOOKS = 25
+_NAMING_AFTER_S = 0.3
+"""From then on, a stop asks which call a thread is in. The answer takes some milliseconds."""
 _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
 _CHECK_S, _CHECKS = 0.025, 3
 """What nsys is doing counts only if so many checks in a row agree."""
 _DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
 _CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
-_WAITING_CALL, _DRIVER_FRAMES, _UNWINDING_S = re.compile(r"cu\w+Synchronize"), 12, 0.2
 _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 """The thread maps the file just before it starts CUPTI, and removes it just after it has stopped CUPTI."""
 
 
 class _Place(Enum):
     PROGRAM = auto()
-    WAIT = auto()
-    """A yield in a call that only waits for the GPU."""
     YIELD = auto()
     """A thread there, or in one of the places below, may be inside a launch."""
     DRIVER = auto()
@@ -47,8 +50,8 @@ class _Place(Enum):
     CALLED_BY_DRIVER = auto()
 
 
-_START_PATIENCE_S, _STOP_PATIENCE_S = {_Place.YIELD: 0.3, _Place.DRIVER: 0.6}, {_Place.WAIT: 0.5}
-"""When these places will do. A thread that waits in the driver cannot be left to run, since it may launch next."""
+_PATIENCE_S = {_Place.YIELD: 0.3, _Place.DRIVER: 0.6}
+"""When these places will do for a start. A thread that waits in the driver cannot be left, since it may launch next."""
 
 
 class _Nsys(Enum):
@@ -84,29 +87,28 @@ class _Hold:
     """Of one process. A stop makes calls such as epoll_wait fail, so only a thread that runs is touched."""
 
     def __init__(self, pid: int, is_for_stop: bool, library_dir: str | None) -> None:
-        self.pid, self._is_for_stop, self._library_dir = pid, is_for_stop, library_dir
+        self.pid, self._is_for_stop = pid, is_for_stop
         self._libraries = [
             (range(region.start, region.end), place)
             for region in proc.regions(pid)
             for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
             if "x" in region.access and pattern.search(region.name)
         ]
-        patience_s = _STOP_PATIENCE_S if is_for_stop else _START_PATIENCE_S
-        self._fallbacks = {place: waiting.Deadline(s) for place, s in patience_s.items()}
-        self._next_unwinding: dict[int, waiting.Deadline] = {}
+        self._fallbacks = {} if is_for_stop else {place: waiting.Deadline(s) for place, s in _PATIENCE_S.items()}
+        self._calls = DriverCalls(pid, library_dir, _NAMING_AFTER_S if is_for_stop else math.inf, _CHECK_S)
         self._stopping: set[int] = set()
         self._stopped: dict[int, _Place] = {}
-        self._quiet_looks = 0
+        self._quiet_looks = self._busy_looks = 0
         self._is_refused = self.has_blocked_nsys = False
         self._launchers: set[int] = set()
         """The threads that have been seen in the driver."""
 
     @property
     def is_still(self) -> bool:
-        return self._quiet_looks >= _QUIET_LOOKS
+        return self._quiet_looks >= _STEADY_LOOKS
 
     def keep(self) -> bool:
-        """Returns whether the process was still when nsys switched.
+        """Returns whether every thread was held, asleep or only waiting when nsys switched.
 
         It needs a thread of its own, whose end lets the process go, even if it is killed.
         """
@@ -121,9 +123,9 @@ class _Hold:
                 time.sleep(_LOOK_S)
             checks.append(self._check_nsys())
             was_quiet.append(self._quiet_looks > 0)
-            if not self._is_for_stop and checks.count(_Nsys.BLOCKED) == _CHECKS:  # A stop always waits on a futex.
+            if self._fallbacks and checks.count(_Nsys.BLOCKED) == _CHECKS:
                 self._fallbacks, self.has_blocked_nsys = {}, True
-        self._quiet_looks = _QUIET_LOOKS
+        self._quiet_looks = _STEADY_LOOKS
         return checks.count(_Nsys.SWITCHED) == _CHECKS and all(was_quiet)
 
     def _check_nsys(self) -> _Nsys:
@@ -138,15 +140,19 @@ class _Hold:
         self._note_stops()
         allowed = {_Place.PROGRAM, *(place for place, patience in self._fallbacks.items() if patience.has_passed)}
         loose = {thread for thread, place in self._stopped.items() if place not in allowed}
-        is_launching = bool(self._launchers & (loose | self._stopping))
-        self._quiet_looks = 0 if is_launching or self._is_refused else self._quiet_looks + 1
-        self._is_refused = False
-        if is_launching:  # It may be waiting for work that another thread does, as for NCCL's on the network.
+        for thread in loose & self._launchers:
+            self._calls.refresh(thread)
+        in_driver = self._launchers & (loose | self._stopping)
+        is_quiet = not self._is_refused and all(self._calls.of(thread) is CallKind.WAIT for thread in in_driver)
+        self._quiet_looks, self._is_refused = self._quiet_looks + 1 if is_quiet else 0, False
+        self._busy_looks = self._busy_looks + 1 if in_driver else 0
+        if self._busy_looks > _STEADY_LOOKS:  # It may wait for another thread's work, as for NCCL's on the network.
             loose |= self._stopped.keys() - self._launchers
         for thread in loose:
             self._resume(thread)
             if thread in self._launchers:
-                time.sleep(random.uniform(0, _LONGEST_STEP_S))
+                is_loading = self._calls.of(thread) is CallKind.OTHER
+                time.sleep(_LOADING_STEP_S if is_loading else random.uniform(0, _LONGEST_STEP_S))
                 self._interrupt(thread)
         self._interrupt_the_busy(threads - self._stopping - self._stopped.keys())
 
@@ -159,22 +165,7 @@ class _Hold:
                 callers = self._top_of(stack) if place is _Place.CALLED_BY_DRIVER else ()
                 if _Place.DRIVER in {place, *map(self._place_of, callers)}:
                     self._launchers.add(thread)
-                if proc.is_yielding(thread):
-                    place = _Place.WAIT if self._only_waits(thread) else _Place.YIELD
-                self._stopped[thread] = place
-
-    def _only_waits(self, thread: int) -> bool:
-        """Unwinding is slow, so it is tried only now and then, and only once the answer matters."""
-        patience = self._next_unwinding.get(thread) or self._fallbacks.get(_Place.WAIT)
-        if not (patience and patience.has_passed and thread in self._launchers):
-            return False
-        from orchestrator.capture.hang import native
-
-        frames = []
-        with suppress(OSError, native.UnreadableStackError):
-            frames = native.read_stopped(self.pid, thread, self._library_dir, _DRIVER_FRAMES)
-        self._next_unwinding[thread] = waiting.Deadline(_UNWINDING_S)
-        return any(_WAITING_CALL.match(frame.symbol) for frame in frames)
+                self._stopped[thread] = _Place.YIELD if proc.is_yielding(thread) else place
 
     def _place_of(self, address: int) -> _Place:
         return next((place for addresses, place in self._libraries if address in addresses), _Place.PROGRAM)

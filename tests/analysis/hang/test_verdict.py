@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from orchestrator.analysis.hang.groups import grouped
-from orchestrator.analysis.hang.spots import NativeFrame, call_in
+from orchestrator.analysis.hang.spots import call_in
 from orchestrator.analysis.hang.verdict import add_hang
 from orchestrator.analysis.reports.loading import Profilers
 from orchestrator.findings import endings
@@ -19,7 +19,7 @@ from orchestrator.records.folder import RunFolder
 from orchestrator.records.run import RankRecord, RunInfo
 from orchestrator.records.stacks import Frame
 from orchestrator.records.summary import Summary
-from orchestrator.records.whereabouts import Position, Whereabouts, last_seen_path
+from orchestrator.records.whereabouts import NativeFrame, Position, Whereabouts, last_seen_path
 from tests.support import programs
 from tests.support.exports import THREAD, Export
 
