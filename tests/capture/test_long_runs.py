@@ -190,6 +190,8 @@ def test_the_threads_of_nsys_do_not_preempt_each_other_and_the_program_is_schedu
     started(*argv("profile", "--out", "run"), *PROGRAM)
 
     eventually(lambda: policies("--start-agent") == {os.SCHED_BATCH})
+    api.load("run").snapshot(1)
+    eventually(lambda: policies("--start-agent") == {os.SCHED_BATCH})
     assert policies("loop.py") == {os.sched_getscheduler(0)}
     final_summary()
 

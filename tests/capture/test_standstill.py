@@ -16,9 +16,10 @@ import pytest
 from orchestrator.capture import link
 from orchestrator.capture.hang import proc, ptrace
 from orchestrator.capture.rank import standstill
-from orchestrator.capture.rank.driver_calls import CallKind, DriverCalls
+from orchestrator.capture.rank.driver_calls import CallKind, DriverCalls, kind_of
 from orchestrator.capture.rank.standstill import Standstill
 from orchestrator.environment import waiting
+from orchestrator.records.whereabouts import NativeFrame
 from tests.support import require
 from tests.support.command import eventually
 
@@ -155,7 +156,7 @@ def test_a_thread_that_only_waits_for_the_gpu_spoils_no_stop_and_keeps_no_lock_f
 @pytest.mark.parametrize(("call", "kind"), [("", CallKind.QUEUE), ("wait", CallKind.WAIT), ("load", CallKind.OTHER)])
 def test_the_call_that_a_thread_stays_in_is_read_from_its_stack(start, call, kind):
     pid = start(kernel_ns=10**12, call=call)
-    calls = DriverCalls(pid, None, after_s=0, every_s=0)
+    calls = DriverCalls(pid, None, after_s=0)
 
     def read():
         ptrace.interrupt(pid)
@@ -164,6 +165,30 @@ def test_the_call_that_a_thread_stays_in_is_read_from_its_stack(start, call, kin
 
     waiting.in_background(read).result(60)
     assert calls.of(pid) is kind
+
+
+@pytest.mark.parametrize(
+    ("stack", "kind"),
+    [
+        ("libc.so.6 libcuda.so.1 libcupti.so.13.0 libToolsInjection64.so libc.so.6", CallKind.NONE),
+        ("libc.so.6 libcupti.so.13.0 libToolsInjection64.so libc.so.6", CallKind.NONE),
+        ("libcuda.so.1 libc.so.6 libc.so.6", CallKind.NONE),
+        pytest.param("libc.so.6 libcuda.so.1 libcublas.so.13 app libc.so.6", CallKind.QUEUE, id="a private entry"),
+        pytest.param("libc.so.6 libcuda.so.1", CallKind.QUEUE, id="cut short"),
+        pytest.param("libc.so.6", CallKind.QUEUE, id="cut short at once"),
+        pytest.param("", CallKind.QUEUE, id="unreadable"),
+    ],
+)
+def test_a_stack_without_names_is_harmless_only_if_it_is_whole_and_has_nothing_of_the_program(stack, kind):
+    assert kind_of([NativeFrame("", f"/usr/lib/{module}", 0, 0) for module in stack.split()]) is kind
+
+
+def test_a_thread_of_the_driver_that_spins_spoils_no_stop_and_releases_none_of_the_programs(start):
+    process = Standstill(pid := start(call="flush"))
+    with held(process, is_for_stop=True) as told:
+        assert (told.still, [is_moving() for _ in range(3)]) == ([pid], [False] * 3)
+    with held(process, is_for_stop=False) as told:
+        assert told.exposed == []
 
 
 def test_a_process_that_stayed_inside_a_call_at_a_stop_is_not_started_again(start, monkeypatch):

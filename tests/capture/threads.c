@@ -1,6 +1,7 @@
 /* A stand-in for a CUDA program under nsys, with threads of each kind: threads LIBRARY KERNEL_NS NEEDS_PROXY CALL
  *
- * CALL is empty, or `wait` or `load` for a call from which the main thread never returns.
+ * CALL is empty, `wait` or `load` for a call from which the main thread never returns, or `flush` for a thread that
+ * starts in the driver and spins there.
  * They count their progress in the file `counts`. With -DDRIVER this is the library in which the main thread launches.
  */
 #define _GNU_SOURCE
@@ -44,15 +45,16 @@ void cuLaunchKernel(volatile long *counts, long kernel_ns, int needs_proxy) {
 /* It polls under the lock. */
 void cuStreamSynchronize(void) {
     for (;; pthread_mutex_unlock(&context)) {
-        for (volatile int turn = 0; turn < 1000; turn++) continue;
+        for (long end_ns = now_ns() + 2000; now_ns() < end_ns;) continue;
         pthread_mutex_lock(&context);
         for (volatile int turn = 0; turn < 1000; turn++) continue;
     }
 }
 
 void cuModuleLoad(void) { for (;;) continue; }
+void *flush(void *_) { for (;; sched_yield()) now_ns(); }
 #else
-void cuLaunchKernel(volatile long *counts, long kernel_ns, int needs_proxy), cuStreamSynchronize(void), cuModuleLoad(void);
+void cuLaunchKernel(volatile long *counts, long kernel_ns, int needs_proxy), cuStreamSynchronize(void), cuModuleLoad(void), *flush(void *);
 extern pthread_mutex_t context;
 
 static volatile long *counts;
@@ -90,11 +92,14 @@ int main(int argc, char **argv) {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, 0);
     start(profile, "[NSys Comms]"), start(sleep_on, "sleeper"), start(await_events, "events");
+    char call = *argv[4];
+    if (call == 'f') start(flush, "threads");
     if (needs_proxy) start(proxy, "proxy");
     pthread_sigmask(SIG_UNBLOCK, &all, 0);
     usleep(100000);
     for (;; counts[LAUNCHER]++) {
-        if (counts[LAUNCHER] && *argv[4]) (*argv[4] == 'w' ? cuStreamSynchronize : cuModuleLoad)();
+        if (counts[LAUNCHER] && call == 'w') cuStreamSynchronize();
+        if (counts[LAUNCHER] && call == 'l') cuModuleLoad();
         cuLaunchKernel(counts, kernel_ns, needs_proxy);
         for (volatile int turn = 0; turn < 3000; turn++) continue;
     }

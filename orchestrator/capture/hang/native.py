@@ -29,6 +29,7 @@ _RESTARTS = re.compile(
     r"nanosleep|futex|wait_for_partner|fifo_open|pipe_read|do_wait|do_select|do_(sys_)?poll|poll_sch"
 )
 """Waits that Linux resumes after a stop, so that the program does not notice."""
+_ANY = re.compile("")
 _SYMBOLS: dict[tuple[str, int], tuple[str, int]] = {}
 """Names and addresses, by file and offset. libdw searches all of a library's symbols for each."""
 
@@ -80,10 +81,9 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
     return []
 
 
-def functions_of_stopped(pid: int, thread: int, library_dir: str | None, libraries: re.Pattern[str]) -> list[str]:
-    """Of a thread that the calling one has stopped. Naming the frames of other `libraries` too would take long."""
-    frames = _unwind(_libdw(library_dir), pid, _copy_of(pid, thread), libraries)
-    return [frame.symbol for frame in frames if frame.symbol]
+def read_stopped(pid: int, thread: int, library_dir: str | None, named: re.Pattern[str]) -> list[NativeFrame]:
+    """Of a thread that the calling one has stopped. Symbols are slow, so only the `named` libraries get any."""
+    return _unwind(_libdw(library_dir), pid, _copy_of(pid, thread), named)
 
 
 def is_whole(frames: Sequence[NativeFrame]) -> bool:
@@ -128,7 +128,7 @@ def _libdw(folder: str | None) -> ctypes.CDLL:
     return libdw
 
 
-def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, named: re.Pattern[str] | None = None) -> list[NativeFrame]:
+def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, named: re.Pattern[str] = _ANY) -> list[NativeFrame]:
     addresses: list[tuple[int, bool]] = []
     read_at: dict[int, set[int]] = defaultdict(set)
 
@@ -161,14 +161,14 @@ def _unwind(libdw: ctypes.CDLL, pid: int, copy: _Copy, named: re.Pattern[str] | 
     tables = [(c_void_p * 6)(*(ctypes.cast(one, c_void_p) for one in group)) for group in (finders, readers)]
     session = c_void_p(libdw.dwfl_begin(tables[0]))
     try:
-        modules = [one for one in _report_modules(libdw, session, pid) if not named or named.search(one[1])]
+        modules = _report_modules(libdw, session, pid)
         if libdw.dwfl_attach_state(session, None, pid, tables[1], None) & 0xFF:
             libdw.dwfl_getthread_frames(session, pid, CFUNCTYPE(c_int, c_void_p, c_void_p)(take_frame), None)
         frames, slot = [], copy.start - 1
         for address, is_exact in addresses:
             slot = min((at for at in read_at[address] if at > slot), default=slot)
             # A caller's address is that of the instruction after its call, which can be on the next line.
-            frames.append(_named(libdw, modules, address - (not is_exact), slot))
+            frames.append(_named(libdw, modules, address - (not is_exact), slot, named))
         return frames
     finally:
         libdw.dwfl_end(session)
@@ -189,9 +189,13 @@ def _report_modules(libdw: ctypes.CDLL, session: c_void_p, pid: int) -> list[tup
     return modules
 
 
-def _named(libdw: ctypes.CDLL, modules: Sequence[tuple[range, str, c_void_p]], address: int, slot: int) -> NativeFrame:
+def _named(
+    libdw: ctypes.CDLL, modules: Sequence[tuple[range, str, c_void_p]], address: int, slot: int, named: re.Pattern[str]
+) -> NativeFrame:
     for extent, path, module in modules:
         if address in extent:
+            if not named.search(path):
+                return NativeFrame("", path, address - extent.start, slot)
             if (key := (path, address - extent.start)) not in _SYMBOLS:
                 symbol, bias = libdw.dwfl_module_addrname(module, c_uint64(address)), c_uint64()
                 libdw.dwfl_module_getelf(module, byref(bias))

@@ -55,7 +55,10 @@ class NsysProcesses:
         self._schedule_as(os.SCHED_BATCH)
 
     def allow_preemption(self) -> None:
-        """For a start. The agent crashes there if its new sampling thread gets ahead of the one that created it."""
+        """For a start, at which the agent crashes if its new sampling thread gets ahead of the one that created it.
+
+        That was seen more often under the batch policy.
+        """
         self._schedule_as(os.SCHED_OTHER)
 
     def _schedule_as(self, policy: int) -> None:

@@ -2,13 +2,20 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import dropwhile
 
 from orchestrator.capture.hang import native
 from orchestrator.environment import waiting
+from orchestrator.records.whereabouts import NativeFrame
 
 _LOG = logging.getLogger(__name__)
-_CUDA = re.compile(r"/libcuda(rt)?[.-]")
+DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
+CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
+_CUDA, _C_LIBRARY = re.compile(r"/libcuda(rt)?[.-]"), re.compile(r"/libc[.-][^/]*$")
+_READING_S = 0.025
+"""Between two readings of a thread's stack, each of which takes some milliseconds."""
 
 
 class CallKind(Enum):
@@ -16,30 +23,44 @@ class CallKind(Enum):
     """It gives the GPU work. A call that cannot be named is taken to do that too."""
     WAIT = auto()
     OTHER = auto()
+    NONE = auto()
+    """The thread is the driver's or the profiler's own. One of nsys's bears the program's name, and spins at a stop."""
+
+
+def kind_of(frames: Sequence[NativeFrame]) -> CallKind:
+    """The innermost frame comes first."""
+    modules = list(dropwhile(lambda module: not module, (frame.module for frame in frames)))  # The vdso has no file.
+    names = " ".join(frame.symbol for frame in frames).strip()
+    is_whole = not all(map(_C_LIBRARY.search, modules)) and _C_LIBRARY.search(modules[-1])
+    if is_whole and all(DRIVER.search(module) or CALLED_BY_DRIVER.search(module) for module in modules):
+        return CallKind.NONE
+    if not names or re.search("Launch|Memcpy|Memset", names):
+        return CallKind.QUEUE
+    return CallKind.WAIT if re.search("Synchronize|Query", names) else CallKind.OTHER
 
 
 class DriverCalls:
-    def __init__(self, pid: int, library_dir: str | None, after_s: float, every_s: float) -> None:
-        """No stack is read before `after_s`, and a thread's only `every_s`."""
-        self._pid, self._library_dir, self._every_s = pid, library_dir, every_s
+    def __init__(self, pid: int, library_dir: str | None, after_s: float) -> None:
+        """No stack is read before `after_s`."""
+        self._pid, self._library_dir = pid, library_dir
         self._first_reading = waiting.Deadline(after_s)
         self._next_readings: dict[int, waiting.Deadline] = {}
-        self._names: dict[int, str] = {}
+        self._kinds: dict[int, CallKind] = {}
 
     def of(self, thread: int) -> CallKind:
         """As of its last reading."""
-        if not (names := self._names.get(thread)) or re.search("Launch|Memcpy|Memset", names):
-            return CallKind.QUEUE
-        return CallKind.WAIT if "Synchronize" in names else CallKind.OTHER
+        return self._kinds.get(thread, CallKind.QUEUE)
 
     def refresh(self, thread: int) -> None:
-        """The calling thread must have stopped it."""
-        if not self._next_readings.get(thread, self._first_reading).has_passed:
+        """The calling thread must have stopped it. A wait is checked each time, since a copy may have followed it."""
+        if not (self.of(thread) is CallKind.WAIT or self._next_readings.get(thread, self._first_reading).has_passed):
             return
         try:
-            names, problem = " ".join(native.functions_of_stopped(self._pid, thread, self._library_dir, _CUDA)), ""
+            frames, problem = native.read_stopped(self._pid, thread, self._library_dir, _CUDA), ""
         except (OSError, native.UnreadableStackError) as error:
-            names, problem = "", str(error)
-        if thread not in self._names:
-            _LOG.info("thread %d stays in CUDA: %s", thread, names or problem)
-        self._names[thread], self._next_readings[thread] = names, waiting.Deadline(self._every_s)
+            frames, problem = [], str(error)
+        kind = kind_of(frames)
+        if thread not in self._kinds:
+            places = dict.fromkeys(frame.symbol or frame.module.rpartition("/")[2] for frame in frames)
+            _LOG.info("thread %d stays in CUDA (%s): %s", thread, kind.name, problem or " ".join(places))
+        self._kinds[thread], self._next_readings[thread] = kind, waiting.Deadline(_READING_S)

@@ -9,7 +9,6 @@ The supervisor holds the threads because it is an ancestor of all the program's 
 import logging
 import math
 import random
-import re
 import threading
 import time
 from collections import deque
@@ -20,7 +19,7 @@ from pathlib import Path
 
 from orchestrator.capture import link
 from orchestrator.capture.hang import proc, ptrace
-from orchestrator.capture.rank.driver_calls import CallKind, DriverCalls
+from orchestrator.capture.rank.driver_calls import CALLED_BY_DRIVER, DRIVER, CallKind, DriverCalls
 from orchestrator.environment import waiting
 
 _LOG = logging.getLogger(__name__)
@@ -28,15 +27,14 @@ _LOOK_S, _LONGEST_STEP_S = 0.001, 0.00004
 """A thread that cannot be held where it is runs for a step at each look. A step is about as long as a few launches."""
 _LOADING_STEP_S = 0.005
 """For a thread that works in the driver, as when it loads a module. nsys has to wait until that is done."""
-_STEADY_LOOKS = 25
+_BUSY_LOOKS = 25
+"""A thread that has stayed in the driver for so many may be waiting for another, as for NCCL's on the network."""
 _NAMING_AFTER_S = 0.3
-"""From then on, a stop asks which call a thread is in. The answer takes some milliseconds."""
+"""From then on, a stop asks which call a thread is in."""
 _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
 _CHECK_S, _CHECKS = 0.025, 3
 """What nsys is doing counts only if so many checks in a row agree."""
-_DRIVER = re.compile(r"/lib(cuda\.|nvidia)[^/]*$")
-_CALLED_BY_DRIVER = re.compile(r"/(libcupti|libToolsInjection|libc[.-]|libpthread|libstdc\+\+|ld-)[^/]*$|\[vdso\]")
 _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 """The thread maps the file just before it starts CUPTI, and removes it just after it has stopped CUPTI."""
 
@@ -72,10 +70,10 @@ class Standstill:
         exposed = [] if is_for_stop else sorted(pids & self._exposed)
         self._exposed |= pids if is_for_stop else set()
         holds = [] if exposed else [_Hold(pid, is_for_stop, self._library_dir) for pid in pids]
-        keeping = [waiting.in_background(hold.keep) for hold in holds]
-        waiting.until(lambda: all(hold.is_still for hold in holds), link.SEARCH_S, _LOOK_S)
+        keeping = {hold: waiting.in_background(hold.keep) for hold in holds}
+        waiting.until(lambda: all(hold.is_still or keeping[hold].done() for hold in holds), link.SEARCH_S, _LOOK_S)
         tell(link.Paused(exposed=exposed, still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
-        for hold, kept in zip(holds, keeping, strict=True):
+        for hold, kept in keeping.items():
             if error := kept.exception():  # A traceback would go to the program's standard error.
                 _LOG.info("process %d was not held", hold.pid, exc_info=error)
             elif is_for_stop and kept.result():
@@ -91,21 +89,24 @@ class _Hold:
         self._libraries = [
             (range(region.start, region.end), place)
             for region in proc.regions(pid)
-            for place, pattern in ((_Place.DRIVER, _DRIVER), (_Place.CALLED_BY_DRIVER, _CALLED_BY_DRIVER))
+            for place, pattern in ((_Place.DRIVER, DRIVER), (_Place.CALLED_BY_DRIVER, CALLED_BY_DRIVER))
             if "x" in region.access and pattern.search(region.name)
         ]
         self._fallbacks = {} if is_for_stop else {place: waiting.Deadline(s) for place, s in _PATIENCE_S.items()}
-        self._calls = DriverCalls(pid, library_dir, _NAMING_AFTER_S if is_for_stop else math.inf, _CHECK_S)
+        self._calls = DriverCalls(pid, library_dir, _NAMING_AFTER_S if is_for_stop else math.inf)
         self._stopping: set[int] = set()
         self._stopped: dict[int, _Place] = {}
-        self._quiet_looks = self._busy_looks = 0
-        self._is_refused = self.has_blocked_nsys = False
+        self._checks = deque[_Nsys](maxlen=_CHECKS)
+        self._quiet_checks = math.inf
+        """Since a thread was last seen where it could be giving the GPU work."""
+        self._busy_looks = 0
+        self.has_blocked_nsys = False
         self._launchers: set[int] = set()
         """The threads that have been seen in the driver."""
 
     @property
     def is_still(self) -> bool:
-        return self._quiet_looks >= _STEADY_LOOKS
+        return min(len(self._checks), self._quiet_checks) >= 2
 
     def keep(self) -> bool:
         """Returns whether every thread was held, asleep or only waiting when nsys switched.
@@ -114,19 +115,17 @@ class _Hold:
         """
         with suppress(OSError):  # Linux would add 50 µs to each step.
             Path(f"/proc/{threading.get_native_id()}/timerslack_ns").write_text("1")
-        deadline, checks = waiting.Deadline(link.LONGEST_STANDSTILL_S), deque[_Nsys](maxlen=_CHECKS)
-        was_quiet = deque[bool](maxlen=_CHECKS + 1)
+        deadline, checks = waiting.Deadline(link.LONGEST_STANDSTILL_S), self._checks
         while checks.count(_Nsys.SWITCHED) < _CHECKS and not deadline.has_passed:
             threads, next_check = {thread.id for thread in proc.threads(self.pid)}, waiting.Deadline(_CHECK_S)
             while not next_check.has_passed:
                 self._look(threads)
                 time.sleep(_LOOK_S)
             checks.append(self._check_nsys())
-            was_quiet.append(self._quiet_looks > 0)
+            self._quiet_checks += 1
             if self._fallbacks and checks.count(_Nsys.BLOCKED) == _CHECKS:
                 self._fallbacks, self.has_blocked_nsys = {}, True
-        self._quiet_looks = _STEADY_LOOKS
-        return checks.count(_Nsys.SWITCHED) == _CHECKS and all(was_quiet)
+        return checks.count(_Nsys.SWITCHED) == _CHECKS and self._quiet_checks >= _CHECKS + 2
 
     def _check_nsys(self) -> _Nsys:
         if not (threads := _switching_threads(self.pid)):
@@ -142,11 +141,13 @@ class _Hold:
         loose = {thread for thread, place in self._stopped.items() if place not in allowed}
         for thread in loose & self._launchers:
             self._calls.refresh(thread)
+        not_the_programs = {thread for thread in threads if self._calls.of(thread) is CallKind.NONE}
+        self._launchers -= not_the_programs
         in_driver = self._launchers & (loose | self._stopping)
-        is_quiet = not self._is_refused and all(self._calls.of(thread) is CallKind.WAIT for thread in in_driver)
-        self._quiet_looks, self._is_refused = self._quiet_looks + 1 if is_quiet else 0, False
+        if any(self._calls.of(thread) is not CallKind.WAIT for thread in in_driver):
+            self._quiet_checks = 0
         self._busy_looks = self._busy_looks + 1 if in_driver else 0
-        if self._busy_looks > _STEADY_LOOKS:  # It may wait for another thread's work, as for NCCL's on the network.
+        if self._busy_looks > _BUSY_LOOKS:
             loose |= self._stopped.keys() - self._launchers
         for thread in loose:
             self._resume(thread)
@@ -154,7 +155,7 @@ class _Hold:
                 is_loading = self._calls.of(thread) is CallKind.OTHER
                 time.sleep(_LOADING_STEP_S if is_loading else random.uniform(0, _LONGEST_STEP_S))
                 self._interrupt(thread)
-        self._interrupt_the_busy(threads - self._stopping - self._stopped.keys())
+        self._interrupt_the_busy(threads - not_the_programs - self._stopping - self._stopped.keys())
 
     def _note_stops(self) -> None:
         for thread in [one for one in self._stopping if proc.state(one) in ("t", None)]:
@@ -187,7 +188,7 @@ class _Hold:
             try:
                 ptrace.interrupt(thread)
             except OSError:  # The node forbids it, a debugger is attached, or the thread has ended.
-                self._is_refused = True
+                self._quiet_checks = 0
             else:
                 self._stopping.add(thread)
 

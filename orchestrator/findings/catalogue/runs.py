@@ -139,9 +139,9 @@ ENTRIES: tuple[Entry, ...] = (
         code="window-lost",
         severity="warning",
         blame="unknown",
-        cause="nsys did not record or save one of the later windows of a long run, or the window lacks kernels. nsys "
-        "can lose a thread's kernels for good on a node that forbids ptrace, and a window that is shorter than the "
-        "GPU's queue of launches ends before they run.",
+        cause="nsys did not record or save one of the later windows of a long run, or the window lacks kernels. "
+        "gpuprof also leaves out the later windows of a rank that it could not hold outside CUDA at a stop, as on a "
+        "node that forbids ptrace. A window that is shorter than the GPU's queue of launches ends before they run.",
         caught="Each rank checks that a window has left a report, with the kernels of nine in ten of its launches. "
         "The results rest on the other windows.",
         fix="Have nsys record only once: choose the part of the run with a delay and a duration, or raise the budget.",
