@@ -111,14 +111,14 @@ def test_for_a_start_a_thread_that_waits_for_long_is_held_where_it_yields(start,
     pid = start(kernel_ns=10**12)
     for _ in range(5):
         with held(Standstill(pid), is_for_stop=False) as told:
-            assert (told.still, counts().launching, proc.is_yielding(pid)) == ([pid], 1, True)
+            assert (told.still, counts().launching, proc.resting_at(pid).is_yielding) == ([pid], 1, True)
         eventually(lambda: proc.state(pid) == "R")
 
 
 def test_for_a_start_a_thread_that_never_yields_is_held_in_the_driver(start):
     pid = start(kernel_ns=-1)
     with held(Standstill(pid), is_for_stop=False) as told:
-        assert (told.still, proc.state(pid), proc.is_yielding(pid)) == ([pid], "t", False)
+        assert (told.still, proc.state(pid), proc.resting_at(pid).is_yielding) == ([pid], "t", False)
 
 
 def test_a_thread_that_has_a_lock_that_nsys_needs_is_moved_on(start, monkeypatch):

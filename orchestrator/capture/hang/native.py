@@ -67,7 +67,7 @@ def read_stack(pid: int, library_dir: str | None = None) -> list[NativeFrame]:
     for _ in range(_TRIES):
         frames, before = [], proc.pulse(pid)
         if place := proc.resting_at(pid):  # Linux tells these two registers, and they are often enough.
-            start, counter = place
+            start, counter = place.stack_pointer, place.counter
             copy = _Copy(counter, {_LAYOUT.stack_pointer: start}, start, proc.memory(pid, start, MOST_STACK_BYTES))
             frames = _unwind(libdw, pid, copy) if proc.resting_at(pid) == place else []
             if is_whole(frames):

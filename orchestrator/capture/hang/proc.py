@@ -34,6 +34,13 @@ class Pulse(NamedTuple):
     io_bytes: int
 
 
+class Resting(NamedTuple):
+    stack_pointer: int
+    counter: int
+    is_yielding: bool
+    """It was stopped in sched_yield."""
+
+
 class Thread(NamedTuple):
     id: int
     name: str
@@ -69,14 +76,10 @@ def kernel_wait(pid: int) -> str | None:
     return read(pid, "wchan").lstrip("0").partition(".")[0] or None
 
 
-def resting_at(thread: int) -> list[int]:
-    """The stack pointer and the program counter. Empty while the thread runs."""
-    return [int(word, 16) for word in read(thread, "syscall").split()[1:][-2:]]
-
-
-def is_yielding(thread: int) -> bool:
-    """Whether it was stopped in sched_yield."""
-    return read(thread, "syscall").partition(" ")[0] == _SCHED_YIELD
+def resting_at(thread: int) -> Resting | None:
+    """None while the thread runs."""
+    words = read(thread, "syscall").split()
+    return Resting(int(words[-2], 16), int(words[-1], 16), words[0] == _SCHED_YIELD) if len(words) > 2 else None
 
 
 def thread_ids(pid: int) -> list[int]:

@@ -71,7 +71,8 @@ class Windows:
             if window is None:
                 self._when_idle(times, due, now_s)
             elif not due or due.start_s != window:
-                if not (window and times.holds(now_s) and now_s < self._opened_s + _LEAST_BEFORE_SNAPSHOT_S):
+                has_just_opened = window != 0 and now_s < self._opened_s + _LEAST_BEFORE_SNAPSHOT_S
+                if not (has_just_opened and times.holds(now_s)):
                     self._close(window, now_s, may_be_last=not times.has_snapshots)
             elif is_reading and self._will_be_full(due, now_s):
                 self._tell(Mark.ENOUGH, schedule.now_ms() + self._lead_ms, once_for=window)

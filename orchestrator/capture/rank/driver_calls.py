@@ -24,7 +24,7 @@ class CallKind(Enum):
     WAIT = auto()
     OTHER = auto()
     NONE = auto()
-    """The thread is the driver's or the profiler's own. One of nsys's bears the program's name, and spins at a stop."""
+    """The thread is the driver's or the profiler's own, which its name does not always show."""
 
 
 def kind_of(frames: Sequence[NativeFrame]) -> CallKind:

@@ -35,6 +35,8 @@ _TOP_BYTES = 128
 """Of a stack. A driver that waits is mostly in sched_yield, and its return address is there."""
 _CHECK_S, _CHECKS = 0.025, 3
 """What nsys is doing counts only if so many checks in a row agree."""
+_STILL_CHECKS = 2
+"""So many checks have a whole interval between them. A stop is safe if they were quiet before the switch was seen."""
 _SWITCHING_THREAD, _EVENTS_FILE = "[NSys Comms]", "_storage.dat"
 """The thread maps the file just before it starts CUPTI, and removes it just after it has stopped CUPTI."""
 
@@ -67,12 +69,16 @@ class Standstill:
     def hold(self, is_for_stop: bool, tell: Callable[[object], object]) -> None:
         """Each process runs on as soon as nsys has switched there."""
         pids = {pid for pid in proc.tree(self._parent) if _switching_threads(pid) and _has_mapped(pid, "/libcupti")}
-        exposed = [] if is_for_stop else sorted(pids & self._exposed)
-        self._exposed |= pids if is_for_stop else set()
-        holds = [] if exposed else [_Hold(pid, is_for_stop, self._library_dir) for pid in pids]
+        if is_for_stop:
+            self._exposed |= pids  # Until a hold has shown otherwise.
+        elif exposed := sorted(pids & self._exposed):
+            tell(link.Paused(exposed=exposed, still=[], processes=0))
+            tell(link.PauseOver(blocked=[]))
+            return
+        holds = [_Hold(pid, is_for_stop, self._library_dir) for pid in pids]
         keeping = {hold: waiting.in_background(hold.keep) for hold in holds}
         waiting.until(lambda: all(hold.is_still or keeping[hold].done() for hold in holds), link.SEARCH_S, _LOOK_S)
-        tell(link.Paused(exposed=exposed, still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
+        tell(link.Paused(still=[hold.pid for hold in holds if hold.is_still], processes=len(holds)))
         for hold, kept in keeping.items():
             if error := kept.exception():  # A traceback would go to the program's standard error.
                 _LOG.info("process %d was not held", hold.pid, exc_info=error)
@@ -106,7 +112,7 @@ class _Hold:
 
     @property
     def is_still(self) -> bool:
-        return min(len(self._checks), self._quiet_checks) >= 2
+        return min(len(self._checks), self._quiet_checks) >= _STILL_CHECKS
 
     def keep(self) -> bool:
         """Returns whether every thread was held, asleep or only waiting when nsys switched.
@@ -125,7 +131,7 @@ class _Hold:
             self._quiet_checks += 1
             if self._fallbacks and checks.count(_Nsys.BLOCKED) == _CHECKS:
                 self._fallbacks, self.has_blocked_nsys = {}, True
-        return checks.count(_Nsys.SWITCHED) == _CHECKS and self._quiet_checks >= _CHECKS + 2
+        return checks.count(_Nsys.SWITCHED) == _CHECKS and self._quiet_checks >= _STILL_CHECKS + _CHECKS
 
     def _check_nsys(self) -> _Nsys:
         if not (threads := _switching_threads(self.pid)):
@@ -160,13 +166,12 @@ class _Hold:
     def _note_stops(self) -> None:
         for thread in [one for one in self._stopping if proc.state(one) in ("t", None)]:
             self._stopping.remove(thread)
-            if registers := proc.resting_at(thread):
-                stack, counter = registers
-                place = self._place_of(counter)
-                callers = self._top_of(stack) if place is _Place.CALLED_BY_DRIVER else ()
+            if resting := proc.resting_at(thread):
+                place = self._place_of(resting.counter)
+                callers = self._top_of(resting.stack_pointer) if place is _Place.CALLED_BY_DRIVER else ()
                 if _Place.DRIVER in {place, *map(self._place_of, callers)}:
                     self._launchers.add(thread)
-                self._stopped[thread] = _Place.YIELD if proc.is_yielding(thread) else place
+                self._stopped[thread] = _Place.YIELD if resting.is_yielding else place
 
     def _place_of(self, address: int) -> _Place:
         return next((place for addresses, place in self._libraries if address in addresses), _Place.PROGRAM)
